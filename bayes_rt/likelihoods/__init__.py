@@ -1,0 +1,1 @@
+"""Item response functions, marginal likelihoods, their kernels and simulators."""

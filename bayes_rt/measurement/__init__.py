@@ -1,0 +1,1 @@
+"""What is read from a fit or an item table. Nothing here samples."""

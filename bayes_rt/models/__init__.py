@@ -1,0 +1,1 @@
+"""Builders: each takes data or a design and returns a PyMC model."""

@@ -1,0 +1,1 @@
+"""Sampling, checks, comparison, calibration, Bayes factors and planning."""
