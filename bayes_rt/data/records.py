@@ -1,0 +1,28 @@
+"""What the immutable records share: read-only arrays, and labels that survive netCDF."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from numpy.typing import DTypeLike
+
+
+def freeze(record: object, **dtypes: DTypeLike) -> None:
+    """Replace the named fields of a frozen dataclass by read-only views of the given types."""
+    for name, dtype in dtypes.items():
+        value = getattr(record, name)
+        if value is not None:
+            view = np.ascontiguousarray(value, dtype=dtype).view()
+            view.flags.writeable = False
+            object.__setattr__(record, name, view)
+
+
+def text_array(labels: Iterable[object]) -> np.ndarray:
+    """Labels as an array that netCDF can hold, even when there are none."""
+    return np.array([str(label) for label in labels], dtype=str)
+
+
+def storable(values: pd.Index | pd.Series) -> np.ndarray:
+    """Numbers and booleans as they are, and anything else as text."""
+    array = values.to_numpy()
+    return array if array.dtype.kind in "biuf" else text_array(array)
