@@ -5,3 +5,6 @@ from .data.designs import ItemDesign as ItemDesign
 from .data.designs import latin_square as latin_square
 from .data.designs import between_subjects as between_subjects
 from .data.designs import persons_by_items as persons_by_items
+from .data.tables import read_table as read_table
+from .data.covariates import person_covariates as person_covariates
+from .data.screening import DataWarning as DataWarning

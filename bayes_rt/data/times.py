@@ -1,7 +1,147 @@
-"""The rules for response times."""
+"""The rules for response times, in tests and in experiments."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .columns import Code, read_numbers
+from .names import check_choice, counted, listing
 
 SECONDS_PER_UNIT: dict[str, float] = {"ms": 0.001, "s": 1.0, "min": 60.0}
 
+# A timer stops a little late; a time further past the limit than this is something else.
+LIMIT_TOLERANCE = 1.1
+# Plausible medians, in seconds. Trials of experiments are shorter than items of tests.
+SHORTEST_MEDIAN = 0.1
+LONGEST_ITEM_MEDIAN = 300.0
+LONGEST_TRIAL_MEDIAN = 100.0
 
-def check_time_options(time_unit: object, time_limit: object) -> None:
-    """Check the unit and the limit."""
+
+@dataclass(frozen=True)
+class TimeTable:
+    """Times as (rows, columns) with NaN for missing, and the labels that messages need."""
+
+    values: np.ndarray
+    columns: Sequence[str]
+    rows: pd.Index
+    row_name: str = "person"
+
+    def locate(self, mask: np.ndarray) -> str:
+        """Say how many cells a mask marks, and where."""
+        columns = [self.columns[j] for j in np.flatnonzero(mask.any(axis=0))]
+        first = self.rows[int(mask.any(axis=1).argmax())]
+        return f"{counted(int(mask.sum()), 'time')} in {listing(columns, 3)} (first: {self.row_name} {first})"
+
+    def distinct(self, mask: np.ndarray) -> str:
+        """List the values that a mask marks."""
+        values = np.unique(self.values[mask])
+        return ", ".join(map(_show, values[:5])) + (", ..." if len(values) > 5 else "")
+
+
+def _show(value: float) -> str:
+    return f"{value:.15g}"
+
+
+def check_time_options(time_unit: Any, time_limit: Any) -> None:
+    """Check the unit, which is never guessed, and the limit."""
+    if time_unit is None:
+        raise ValueError(f"Times need their unit: give time_unit= as one of {listing(SECONDS_PER_UNIT)}.")
+    check_choice("time_unit", time_unit, SECONDS_PER_UNIT)
+    is_number = isinstance(time_limit, Real) and not isinstance(time_limit, bool)
+    if time_limit is not None and not (is_number and time_limit > 0):
+        raise ValueError(f"time_limit= is one positive number, or math.inf for none, not {time_limit!r}.")
+
+
+def read_times(column: pd.Series, time_unit: str, missing: Sequence[Code]) -> np.ndarray:
+    """Return a column as floats in `time_unit`, with NaN where it is blank or has a missing code."""
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds() / SECONDS_PER_UNIT[time_unit]
+    return read_numbers(column, "If it means that there is no time, list it in missing_times=.", missing)
+
+
+def range_faults(table: TimeTable, time_unit: str, time_limit: float | None) -> list[str]:
+    """Describe impossible times, and times far past the limit."""
+    times, faults = table.values, []
+    if (impossible := (times <= 0) | np.isinf(times)).any():
+        faults.append(
+            f"Times must be positive and finite, but found {table.distinct(impossible)}: "
+            f"{table.locate(impossible)}. If these stand for no time, list them in missing_times=."
+        )
+    if time_limit is not None and (late := (times > LIMIT_TOLERANCE * time_limit) & ~impossible).any():
+        faults.append(
+            f"Found {table.distinct(late)}, more than 10% above time_limit={_show(time_limit)} {time_unit}: "
+            f"{table.locate(late)}. List codes for no time in missing_times=, or correct time_limit=."
+        )
+    return faults
+
+
+def pile_up_faults(table: TimeTable, time_unit: str, time_limit: float | None, censors: bool) -> list[str]:
+    """Describe pile-ups at the largest times that `time_limit` does not account for."""
+    times, faults = table.values, []
+    if time_limit is not None and (time_limit == math.inf or (times >= time_limit).any()):
+        return []
+    usable = times[(times > 0) & np.isfinite(times)]
+    remedy = (
+        "If it is a deadline, give it as time_limit=, so that these times count as censored; if it is a "
+        "code for no time, list it in missing_times=."
+        if censors
+        else "If it is a deadline or a code for no time, list it in missing_times= to leave these trials "
+        "out, since trial-level models have no censoring."
+    )
+    for value in _pile_ups(usable):
+        pile = times == value
+        faults.append(
+            f"Times pile up at {_show(value)} {time_unit}, at the top of their range: {table.locate(pile)}, "
+            f"{pile.sum() / usable.size:.1%} of all. {remedy} If they are real, give time_limit=math.inf."
+        )
+    return faults
+
+
+def _pile_ups(times: np.ndarray) -> list[float]:
+    """The largest values that recur far more than rounding explains, such as a code above a deadline."""
+    values, counts = np.unique(times, return_counts=True)
+    piles = []
+    for k in range(len(values) - 1, max(len(values) - 4, -1), -1):
+        # Ties among the next values down show how coarse the clock is; the margin is Poisson's.
+        ties = float(np.median(counts[max(k - 7, 0) : k])) - 1 if k else 0.0
+        rounding = 3 * (len(values) < 0.5 * len(times))
+        if counts[k] < 4 + rounding + 1.5 * ties + 4 * math.sqrt(ties):
+            break
+        piles.append(float(values[k]))
+    return piles
+
+
+def unit_faults(times: np.ndarray, time_unit: str, longest: float) -> list[str]:
+    """Describe a median that is implausible in the declared unit."""
+    usable = times[times > 0]
+    median = float(np.median(usable, overwrite_input=True)) if usable.size else math.nan
+    seconds = median * SECONDS_PER_UNIT[time_unit]
+    # Whoever records minutes expects long tasks.
+    if seconds < SHORTEST_MEDIAN or seconds > (2 * LONGEST_ITEM_MEDIAN if time_unit == "min" else longest):
+        return [
+            f"The median time is {median:.4g} {time_unit}, which is implausible for one response. "
+            "Check time_unit=; if it is right, give check_times=False."
+        ]
+    return []
+
+
+def repetition_faults(count: np.ndarray, least: np.ndarray, most: np.ndarray, who: str) -> list[str]:
+    """Describe persons whose times are all the same, from each one's count, minimum and maximum."""
+    several, same = int((count > 1).sum()), int(((count > 1) & (least == most)).sum())
+    if 2 * same > several:
+        return [
+            f"{same:,} of {several:,} {who} have one time repeated over all their responses, which looks "
+            "like a total or a mean. Give each response its own time, or give check_times=False."
+        ]
+    return []
+
+
+def stop_on(faults: list[str]) -> None:
+    """Raise all faults at once, so that one more run can settle them all."""
+    if faults:
+        raise ValueError("\n".join(faults))

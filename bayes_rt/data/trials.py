@@ -10,6 +10,7 @@ import xarray as xr
 
 from .names import counted
 from .records import freeze, storable
+from .summaries import TrialsSummary, summarise_trials
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +117,10 @@ class Trials:
     def _remarks(self) -> list[str]:
         coding = (f"{name}: {text}" for p in self.predictors.values() for name, text in p.coding.items())
         return [*dict.fromkeys(coding), *self.notes]
+
+    def summary(self) -> TrialsSummary:
+        """Describe the outcome overall and by condition, and count the levels of grouping factors."""
+        return summarise_trials(self)
 
     def with_outcomes(self, outcome: np.ndarray, correct: np.ndarray | None = None) -> "Trials":
         """Put simulated outcomes on the same predictors, with no checks."""
