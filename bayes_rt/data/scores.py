@@ -46,9 +46,7 @@ def read_cells(columns: Sequence[pd.Series]) -> Cells:
     for j, column in enumerate(columns):
         codes, distinct = pd.factorize(column)
         if len(values) + len(distinct) > _MAX_DISTINCT:
-            raise ValueError(
-                f"Column {column.name!r} has {len(distinct):,} distinct values: these are not scores."
-            )
+            raise ValueError(f"Column {column.name!r} has {len(distinct):,} values: not scores.")
         lookup = np.full(len(distinct) + 1, -1, np.int16)
         for k, code in enumerate(map(as_code, distinct)):
             if code is not None:
@@ -86,7 +84,7 @@ def encode(
 def choose_scales(
     counts: dict[str, dict[Code, int]], categories: Categories, missing: Sequence[Code], ordered: Scales
 ) -> Scales:
-    """Give each item its codes, lowest first: as declared, as an ordered Categorical has them, or inferred."""
+    """Give each item its codes, lowest first: declared, those of an ordered Categorical, or inferred."""
     if not any(counts.values()):
         raise ValueError("There are no scores: every cell is blank or has a missing code.")
     skipped = {code_key(code) for code in missing}

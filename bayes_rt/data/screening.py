@@ -39,7 +39,9 @@ def item_rest(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     noise = float(np.max((answered.T @ (answered @ (1 / n)) - 1) / n, initial=0))
     has_factor = eigenvalue > (1 + np.sqrt(noise)) ** 2 + 2.5 / np.sqrt(np.median(n))
     direction = np.sign(np.sign(loading).sum() or loading[0]) or 1
-    signs = np.where(has_factor & (loading * direction < 0), -1, 1).astype(np.float32)
+    # Adaptive selection distorts the loadings, so sparse data keep every item's own direction.
+    is_dense = answered.mean() > 0.8
+    signs = np.where(has_factor & is_dense & (loading * direction < 0), -1, 1).astype(np.float32)
 
     total = z @ signs
     correlation = np.full(z.shape[1], np.nan)
@@ -49,8 +51,8 @@ def item_rest(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rest = total[rows] - signs[j] * own
         if (spread := np.linalg.norm(rest - rest.mean())) > 1e-4:
             correlation[j] = own @ rest / spread
-    # An adaptive test holds everyone near half right, which makes all these correlations negative.
-    has_factor &= (z @ np.ones_like(signs)).var() * len(z) > 0.05 * varies.sum() or n.min() > 0.5 * len(z)
+    # An adaptive test holds everyone near half right, which makes many of these correlations negative.
+    has_factor &= is_dense or 3 * (correlation < 0).sum() < (correlation > 0).sum()
     return correlation, has_factor & (correlation < -0.1) & (correlation * np.sqrt(n) < -2.5)
 
 

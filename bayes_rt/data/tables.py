@@ -25,7 +25,7 @@ from .names import check_choice, checked_keywords, counted, listing, unknown_nam
 
 _HEAD = 100  # rows that decide the separator and the header
 # A table has few letters to judge by, so every further candidate costs accuracy on these.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
 _UNSUPPORTED = (".xls", ".ods", ".numbers", ".rds", ".rda", ".rdata", ".dta", ".mat", ".zip", ".gz", ".json")
 _SUMMARY_ROW = r"(grand )?(totals?|sum|mean|average|summe|gesamt|合计|总计):?"
 
@@ -193,7 +193,8 @@ def _delimited_grid(
         body = re.sub(r"(?m)^ +| +$| +(?= )", "", body)
     grid = _parse_rows(body, separator, width) if body.strip() else pd.DataFrame()
     if top:
-        grid = pd.concat([pd.DataFrame(top, dtype="str"), grid.astype("str")], ignore_index=True).fillna("")
+        above = pd.DataFrame(list(itertools.zip_longest(*top, fillvalue="")), dtype="str").T
+        grid = pd.concat([above, grid.astype("str")], ignore_index=True).fillna("")
     return grid, separator
 
 
@@ -237,7 +238,7 @@ def _parse_rows(body: str, separator: str, width: int) -> pd.DataFrame:
         raise ValueError(
             f"The table has {counted(width, 'column')}, but {counted(len(ragged), 'row')} of another length: "
             f"{listing([row[:80] for row in ragged], 3)}. Mend or remove such rows; if the table was "
-            "misread, give separator= or skip=."
+            "misread, give separator=, skip= or footer=."
         )
     return table.to_pandas().set_axis(range(width), axis="columns")
 
@@ -257,9 +258,9 @@ def _fixed_grid(content: str, widths: Sequence[int], skip: int | None, notes: li
     too_long = lines[lines.str.rstrip().str.len() > ends[-1]]
     if len(too_long):
         raise ValueError(
-            f"widths= covers {ends[-1]} characters, but {counted(len(too_long), 'line')} run on, first line "
-            f"{too_long.index[0] + (skip or 0) + 1}: {too_long.iloc[0][:80]!r}. Add a width (a negative one skips "
-            "characters), or pass over a title with skip=."
+            f"widths= covers {ends[-1]} characters, but there is more on {counted(len(too_long), 'line')}, "
+            f"first on line {too_long.index[0] + (skip or 0) + 1}: {too_long.iloc[0][:80]!r}. Add a width "
+            "(a negative one skips characters), or pass over a title with skip=."
         )
     return grid
 

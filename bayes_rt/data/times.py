@@ -1,6 +1,7 @@
 """The rules for response times, in tests and in experiments."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -103,14 +104,15 @@ def pile_up_faults(table: TimeTable, time_unit: str, time_limit: float | None, c
 
 
 def _pile_ups(times: np.ndarray) -> list[float]:
-    """The largest values that recur far more than rounding explains, such as a code above a deadline."""
+    """The largest values that recur far more than rounding explains, or stand apart as 9999 does."""
     values, counts = np.unique(times, return_counts=True)
     piles = []
     for k in range(len(values) - 1, max(len(values) - 4, -1), -1):
-        # Ties among the next values down show how coarse the clock is; the margin is Poisson's.
-        ties = float(np.median(counts[max(k - 7, 0) : k])) - 1 if k else 0.0
-        rounding = 3 * (len(values) < 0.5 * len(times))
-        if counts[k] < 4 + rounding + 1.5 * ties + 4 * math.sqrt(ties):
+        # Ties among the lower values show how coarse the clock is; the margin is Poisson's.
+        lower = counts[:k] - 1 if k else np.zeros(1)
+        ties = max(np.median(lower[-7:]), min(lower.mean(), 0.5))
+        is_code = k and values[k] > 10 * values[k - 1] and re.fullmatch(r"9{3,}|10{3,}", _show(values[k]))
+        if not is_code and counts[k] < 4 + 1.5 * ties + 4 * math.sqrt(ties):
             break
         piles.append(float(values[k]))
     return piles
