@@ -133,7 +133,7 @@ def person_covariates(
     limits.check_size("cells in the covariates", len(frame) * len(names), limits.MAX_CELLS)
     coded = Covariates(np.empty((0, 0)), names, coding).apply(replace(data, person_columns=frame))
     # The scale has its own origin and each group its own mean, so a covariate must add to those.
-    groups = [] if data.groups is None else np.unique(data.groups)[1:]
+    groups: list[int] = [] if data.groups is None else np.unique(data.groups)[1:].tolist()
     given = [np.ones(len(frame)), *(data.groups == g for g in groups)]
     given_names = ["a constant", *(f"group {data.group_labels[g]}" for g in groups)]
     check_rank(np.column_stack([*given, coded.matrix]), [*given_names, *names])

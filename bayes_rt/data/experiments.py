@@ -93,8 +93,8 @@ def read_trials(
     factors = list(dict.fromkeys(name for predictor in predictors.values() for name in predictor.coding))
     for name in columns.contrasts:
         find_column(factors, name, "contrasts", "predictor")
-    for name in (outcome, correct):
-        if name is not None and _is_used(name, columns):
+    for name in filter(None, (outcome, correct)):
+        if _is_used(name, columns):
             raise ValueError(f"{name!r} is an outcome of the model, so it cannot be a predictor too.")
     if is_time and not isinstance(source, Design):
         table = rules.TimeTable(values[:, None], [outcome], frame.index, "row")

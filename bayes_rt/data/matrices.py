@@ -68,7 +68,7 @@ def _group_term(brackets: list[Varying], source: Source, coding: dict[str, str])
         levels = [f"{levels[pair // len(texts)]}:{texts[pair % len(texts)]}" for pair in pairs]
     if len(levels) < 2:
         raise ValueError(f"The grouping factor {factor!r} has one level; leave (...|{factor}) out.")
-    matrices, names, blocks = [], [], list[int]()
+    matrices, names, blocks = [], list[str](), list[int]()
     for bracket in brackets:
         matrix, added = _matrix(bracket.terms, source, coding)
         if not added:
@@ -92,7 +92,8 @@ def _matrix(terms: list[Term], source: Source, coding: dict[str, str]) -> tuple[
     """Multiply out the terms. As in R, a factor keeps all its levels where its margin is not in the model."""
     n = len(source.frame)
     present = [set(term) for term in terms]
-    columns, names = [np.empty((n, 0))], list[str]()
+    columns: list[Any] = [np.empty((n, 0))]
+    names: list[str] = []
     for term in terms:
         blocks = []
         for part in term:

@@ -70,7 +70,7 @@ def encode(
             cells.positions[:, j]
         ]
     if scores.min() == -2:
-        bad = np.flatnonzero((scores == -2).any(axis=0))
+        bad = np.flatnonzero((scores == -2).any(axis=0)).tolist()
         strays = {
             items[j]: Counter(cells.values[k] for k in cells.positions[scores[:, j] == -2, j]) for j in bad
         }

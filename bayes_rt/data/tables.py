@@ -20,7 +20,7 @@ import pyarrow.parquet
 
 from . import limits
 from .cells import typed_frame
-from .columns import as_list, clean_text, find_column
+from .columns import as_list, clean_text, find_column, shape_of
 from .names import check_choice, checked_keywords, counted, listing, unknown_name
 
 _HEAD = 100  # rows that decide the separator and the header
@@ -133,7 +133,7 @@ def _read_typed(path: Path, encoding: str | None) -> pd.DataFrame:
     try:
         if path.suffix.lower().endswith("sav"):
             _, meta = pyreadstat.read_sav(path, metadataonly=True, encoding=encoding)
-            limits.check_size("cells", (meta.number_rows or 0) * meta.number_columns, limits.MAX_CELLS)
+            limits.check_size("cells", (meta.number_rows or 0) * len(meta.column_names), limits.MAX_CELLS)
             frame = pd.DataFrame(pyreadstat.read_sav(path, encoding=encoding)[0])
         else:
             shape = pyarrow.parquet.read_metadata(path)
@@ -175,6 +175,10 @@ def _delimited_grid(
     lines = list(itertools.islice(stream, skip, (skip or 0) + _HEAD))
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?\n', lines[0])):
         separator, lines = separator or declared[1], lines[1:]
+    if separator is None and re.fullmatch(
+        r"[^,;\t|]+\n(?:-?\d+(?:,\d+)?\n)+", "".join(lines).rstrip() + "\n"
+    ):
+        separator = ";"  # one column, whose commas can only be decimal ones
     if separator is None:
         # On a tie the comma loses, since it also occurs inside numbers.
         candidates = "\t;|," if path.suffix.lower() in (".csv", ".tsv") else "\t;|, "
@@ -192,6 +196,8 @@ def _delimited_grid(
     if separator == " ":
         body = re.sub(r"(?m)^ +| +$| +(?= )", "", body)
     grid = _parse_rows(body, separator, width) if body.strip() else pd.DataFrame()
+    if top and len(grid) and _starts_with_names(grid.iloc[:_HEAD]):
+        top = [[separator.join(row)] if len(row) > width else row for row in top]  # a title with commas
     if top:
         above = pd.DataFrame(list(itertools.zip_longest(*top, fillvalue="")), dtype="str").T
         grid = pd.concat([above, grid.astype("str")], ignore_index=True).fillna("")
@@ -254,6 +260,10 @@ def _fixed_grid(content: str, widths: Sequence[int], skip: int | None, notes: li
     if skip is None:
         head = grid.iloc[:_HEAD]
         title = max((k for k in range(min(5, len(head) - 5)) if _starts_with_names(head.iloc[k:])), default=0)
+        # With no header, a title may fit in the first column, where it looks like none of the ids.
+        shapes = head[0].map(shape_of)
+        if len(head) > 5 and not head.iloc[0, 1:].any() and shapes.iloc[0] not in shapes.iloc[1:].to_numpy():
+            title = max(title, int(shapes.nunique() <= 3))
         grid, lines = _from_row(grid, title, notes), lines.iloc[title:]
     too_long = lines[lines.str.rstrip().str.len() > ends[-1]]
     if len(too_long):

@@ -34,7 +34,7 @@ class TimeTable:
 
     def locate(self, mask: np.ndarray) -> str:
         """Say how many cells a mask marks, and where."""
-        columns = [self.columns[j] for j in np.flatnonzero(mask.any(axis=0))]
+        columns = [self.columns[j] for j in np.flatnonzero(mask.any(axis=0)).tolist()]
         first = self.rows[int(mask.any(axis=1).argmax())]
         return f"{counted(int(mask.sum()), 'time')} in {listing(columns, 3)} (first: {self.row_name} {first})"
 

@@ -44,6 +44,7 @@ SAME = {
     "no last newline": CLEAN.strip(),
     "blank rows": CLEAN.replace("\n010", "\n\n  \n,,,\n010") + ",,,\n\n",
     "title": "Pilot study, spring\n\n" + CLEAN,
+    "title with many commas": "Lab, wave 1, spring, 2024, final\n" + CLEAN,
     "padded title": "Pilot study,,,\n,,,\n" + CLEAN,
     "metadata": "Exported,2024-01-02\nBy,lab\n" + CLEAN,
     "group names above": ",,scores,times\n" + CLEAN,
@@ -64,6 +65,16 @@ def test_ordinary_text_files_read_like_the_clean_one(read, kind):
 
 def test_columns_aligned_with_spaces(read):
     pd.testing.assert_frame_equal(read(CLEAN.replace(",", "   "), "data.txt"), EXPECTED)
+
+
+def test_one_column_with_decimal_commas(read):
+    assert read("rt\n512,5\n600\n480,25\n").to_dict("list") == {"rt": [512.5, 600, 480.25]}
+
+
+def test_fixed_width_title_without_a_header(read):
+    rows = "S00001\n" + "".join(f"S0001{i}AB\n" for i in range(8))
+    for content in (rows, "Survey\n" + rows):
+        assert read(content, "a.txt", widths=[6, 1, 1])["V1"].tolist()[:2] == ["S00001", "S00010"]
 
 
 def test_row_names_written_by_r(read):
