@@ -8,3 +8,15 @@ from .data.designs import persons_by_items as persons_by_items
 from .data.tables import read_table as read_table
 from .data.covariates import person_covariates as person_covariates
 from .data.screening import DataWarning as DataWarning
+from .measurement.items import item_table as item_table
+from .measurement.items import information as information
+from .measurement.population import population_table as population_table
+from .measurement.linking import Link as Link
+from .measurement.linking import link as link
+from .measurement.linking import link_forms as link_forms
+from .measurement.equating import equate as equate
+from .measurement.linked import linked_items as linked_items
+from .measurement.linked import linked_scores as linked_scores
+from .measurement.linked import reported_scores as reported_scores
+from .measurement.linked import group_means as group_means
+from .measurement.anchors import anchor_check as anchor_check

@@ -11,6 +11,7 @@ import pandas as pd
 from .limits import MAX_CATEGORIES, check_size
 from .names import check_choice, listing, unknown_name
 from .records import freeze
+from .tables import read_table
 
 # "drm" is plink's name for any dichotomous item.
 DICHOTOMOUS_MODELS = ("rasch", "2pl", "3pl", "drm")
@@ -91,8 +92,6 @@ def read_item_table(table: pd.DataFrame | str | os.PathLike[str]) -> ItemTable:
     ([3.4], [-1.0, 1.0])
     """
     if isinstance(table, str | os.PathLike):
-        from . import read_table
-
         table = read_table(table)
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"An item table is a DataFrame or the path of a file, not {type(table).__name__}.")

@@ -60,6 +60,10 @@ class ItemBank:
         """An item's place among all steps."""
         return slice(self.starts[item], self.starts[item + 1])
 
+    def item_means(self, values: np.ndarray) -> np.ndarray:
+        """Each item's mean of values whose last axis runs over the steps."""
+        return np.add.reduceat(values, self.starts[:-1], axis=-1) / (self.n_categories - 1)
+
     def select(self, items: Iterable[object]) -> "ItemBank":
         """The named items, in the order given."""
         kept, steps = locate_items(items, self.items, self.n_categories)
@@ -131,14 +135,17 @@ class ItemBank:
         """The expected sum score (the test characteristic curve), of shape (draws, n)."""
         return np.asarray(sum(self.expected_score(item, theta) for item in range(len(self.items))))
 
-    def total_score_and_slope(self, theta: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-        """The expected sum score, and its derivative by theta."""
+    def total_score_and_slope(
+        self, theta: ArrayLike, weights: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The expected sum score and its derivative by theta; `weights` has the shape (draws, items)."""
         total, rise = np.zeros((2, self.n_draws, np.shape(theta)[-1]))
         for item, size in enumerate(self.n_categories):
             p, slopes = self.probabilities_and_slopes(item, theta)
-            scores = np.arange(size, dtype=float)
-            total += scores @ p
-            rise += scores @ (p * slopes)
+            for score in range(1, size):
+                credit = p[:, score] * (score if weights is None else score * weights[:, item, None])
+                total += credit
+                rise += credit * slopes[:, score]
         return total, rise
 
 

@@ -1,0 +1,71 @@
+"""The parameters of a fit that belong to no single item or person."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from arviz_stats.base import array_stats
+
+from ..data import Trials
+from ..data.names import checked_keywords
+from ..models.record import read_record
+from .summaries import DEFAULT_PROB, interval_ends, summarise
+
+_COLUMNS = ["mean", "sd", "lower", "upper", "mcse", "r_hat", "ess_bulk", "ess_tail"]
+
+
+@checked_keywords
+def population_table(fit: xr.DataTree, prob: float = DEFAULT_PROB) -> pd.DataFrame:
+    """Summarise every posterior variable that is not indexed by item, step, person or grouping level.
+
+    For a test model these are the groups' means and SDs, the covariates' effects, `speed_sd`,
+    `ability_speed_corr` and the item hierarchy. For a model of trials they are the coefficients and the
+    SDs and correlations of the group effects.
+
+    Parameters
+    ----------
+    fit : DataTree
+    prob : float
+        The probability of the equal-tailed intervals.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by ``parameter``, as ``name`` or ``name[label]``, with ``mean``, ``sd``, ``lower``, ``upper``,
+        ``mcse`` (the Monte Carlo error of the mean), ``r_hat``, ``ess_bulk`` and ``ess_tail``. A value that
+        is fixed, as the first group's mean is, has SD 0 and no diagnostics.
+
+    Examples
+    --------
+    >>> population_table(fit).loc["ability_speed_corr", ["lower", "upper"]]  # doctest: +SKIP
+    """
+    interval_ends(prob)
+    data = read_record(fit).data
+    units = {"item", "step", "person", "trial"}
+    if isinstance(data, Trials):
+        units |= {group.factor for predictor in data.predictors.values() for group in predictor.groups}
+    rows = {}
+    for name, variable in fit["posterior"].to_dataset().items():
+        if units.intersection(variable.dims):
+            continue
+        variable = variable.transpose(..., "chain", "draw")
+        labels = itertools.product(*(map(str, variable[dim].values) for dim in variable.dims[:-2]))
+        for label, draws in zip(labels, variable.values.reshape(-1, *variable.shape[-2:]), strict=True):
+            rows[f"{name}[{', '.join(label)}]" if label else name] = _describe(draws.astype(float), prob)
+    return pd.DataFrame(list(rows.values()), pd.Index(rows, name="parameter"), _COLUMNS, dtype=float)
+
+
+def _describe(draws: np.ndarray, prob: float) -> dict[str, np.ndarray]:
+    """One row, from draws of shape (chains, draws)."""
+    row = summarise("", draws.ravel(), prob)
+    if not np.ptp(draws) > 1e-12 * np.abs(draws).max():
+        return row
+    # Ties, as in a discrete variable, can leave a diagnostic at 0 / 0, which is reported as NaN.
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return row | {
+            "mcse": array_stats.mcse(draws, method="mean"),
+            "r_hat": array_stats.rhat(draws) if len(draws) > 1 else np.nan,
+            "ess_bulk": array_stats.ess(draws, method="bulk"),
+            "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
+        }
