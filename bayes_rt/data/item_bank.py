@@ -159,7 +159,7 @@ def _typed(rows: pd.DataFrame) -> pd.DataFrame:
     rows["model"] = rows["model"].astype(str).str.strip().str.casefold()
     for model in rows["model"].unique():
         check_choice("item model", model, MODELS)
-    defaults = {
+    defaults: dict[str, np.ndarray | float] = {
         "step": np.where(rows["item"].duplicated(keep=False), np.nan, 1),
         "discrimination": np.where(rows["model"].isin(RASCH_FAMILY), 1, np.nan),
         "difficulty": np.nan,

@@ -152,6 +152,12 @@ class ItemBank:
 type ItemSource = xr.DataTree | pd.DataFrame | str | os.PathLike[str] | ItemTable | ItemBank
 
 
+def check_max_draws(max_draws: int | None) -> None:
+    """Refuse a limit that leaves no spread to summarise."""
+    if max_draws is not None and max_draws < 2:
+        raise ValueError(f"max_draws must be at least 2, or None for all draws, not {max_draws!r}.")
+
+
 def item_bank(source: ItemSource, max_draws: int | None = None) -> ItemBank:
     """The items of a fit (at most `max_draws` evenly spaced draws), of an item table or of its file.
 
@@ -161,8 +167,7 @@ def item_bank(source: ItemSource, max_draws: int | None = None) -> ItemBank:
     >>> item_bank(table.assign(guessing=0.2)).expected_score(0, [0.0]).round(6).tolist()
     [[0.6]]
     """
-    if max_draws is not None and max_draws < 1:
-        raise ValueError(f"max_draws must be at least 1, or None for all draws, not {max_draws!r}.")
+    check_max_draws(max_draws)
     if isinstance(source, ItemBank):
         return source.at(spaced(source.n_draws, max_draws))
     if isinstance(source, xr.DataTree):

@@ -86,7 +86,7 @@ def _p_values(new: ItemBank, reference: ItemBank, trusted: np.ndarray, testable:
     weights = precision(rise, trusted[new.step_items]) * lever.mean(0)
     rise = rise - lever * ((rise @ weights) / (lever @ weights))[:, None]
     tilt = (slopes - reference.discrimination) * (not shares_unit(new, reference))
-    for item in np.flatnonzero(testable):
+    for item in np.flatnonzero(testable).tolist():
         residuals = np.column_stack([tilt[:, item], rise[:, new.steps(item)]])
         variances, axes = np.linalg.eigh(np.cov(residuals.T))
         varying = variances > 1e-12

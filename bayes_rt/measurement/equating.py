@@ -6,11 +6,11 @@ from numpy.typing import ArrayLike
 
 from ..data.names import check_choice, checked_keywords
 from ..models.record import spaced
-from .bank import ItemBank
-from .constants import ability_grid
-from .forms import Form, Names, pick_items
-from .linking import Link, check_link
-from .summaries import interval_ends, summarise
+from .bank import ItemBank, ItemSource, check_max_draws
+from .constants import Criterion, ability_grid
+from .forms import Form, Names, paired_forms, pick_items
+from .linking import Link, check_link, identity_link
+from .summaries import DEFAULT_PROB, interval_ends, summarise
 from .thresholds import abilities_at_scores
 
 # Where a population is evaluated, in its own SDs.
@@ -19,7 +19,7 @@ _STANDARD_POINTS = np.linspace(-6, 6, 121)
 
 @checked_keywords
 def equate(
-    link: Link,
+    link: Link | ItemSource,
     method: str = "true_score",
     *,
     anchors: str = "internal",
@@ -40,6 +40,8 @@ def equate(
     Parameters
     ----------
     link : Link
+        Or one fit or item table that holds both forms, as after concurrent calibration. Name their items
+        with `items` and `reference_items`; the population is then all its persons.
     method : {"true_score", "observed_score"}
         "true_score" finds the ability at which the score is expected on the new form, and gives the
         reference form's expected score there. The lowest and highest scores map to each other, and scores
@@ -75,13 +77,16 @@ def equate(
     >>> equate(link(harder, old))["equated"].round(2).tolist()
     [0.0, 1.38, 2.46, 3.3, 4.0]
     """
-    check_link(link)
     check_choice("method", method, ("true_score", "observed_score"))
     check_choice("population", population, ("reference", "new"))
+    check_max_draws(max_draws)
+    if isinstance(link, Link) or items is None or reference_items is None:
+        link = check_link(link)
+    else:
+        (form,) = paired_forms({"both": link}, max_draws, random_seed=0)
+        link = identity_link(form, Criterion("mean_mean", *ability_grid(None, None)), DEFAULT_PROB)
     prob = link.prob if prob is None else prob
     interval_ends(prob)
-    if max_draws is not None and max_draws < 2:
-        raise ValueError(f"max_draws must be at least 2, or None for all draws, not {max_draws!r}.")
     kept = spaced(len(link.A_draws), max_draws)
     new = scored_items(link.new, anchors, items).rescaled(link.A_draws, link.B_draws).at(kept)
     reference = scored_items(link.reference, anchors, reference_items).at(kept)

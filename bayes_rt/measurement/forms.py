@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..data.names import counted, listing, unknown_name
 from ..models.record import item_model_draws, read_record, spaced
-from .bank import ItemBank, ItemSource, item_bank
+from .bank import ItemBank, ItemSource, check_max_draws, item_bank
 
 type Names = str | Iterable[object]
 
@@ -49,8 +49,7 @@ def paired_forms(
     Fits of different persons are independent, but two fits made with one seed share their sampler's noise.
     Paired in the order drawn, their errors would cancel.
     """
-    if max_draws is not None and max_draws < 2:
-        raise ValueError(f"max_draws must be at least 2, or None for all draws, not {max_draws!r}.")
+    check_max_draws(max_draws)
     banks = [item_bank(source) for source in sources.values()]
     size = min((bank.n_draws for bank in banks if bank.n_draws > 1), default=1)
     size, rng = min(size, max_draws or size), np.random.default_rng(random_seed)

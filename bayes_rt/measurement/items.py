@@ -16,8 +16,8 @@ from .summaries import DEFAULT_PROB, interval_ends, summarise
 from .thresholds import step_thresholds
 
 # Thresholds that must be searched for use as many draws as this many probabilities allow, but no fewer than
-# `_FEWEST_DRAWS`. That is 4,000 draws of 25 five-category items.
-_SEARCH_CELLS = 2_000_000
+# `_FEWEST_DRAWS`. That is 4,000 draws of 50 five-category items.
+_SEARCH_CELLS = 4_000_000
 _FEWEST_DRAWS = 1000
 
 
@@ -57,7 +57,7 @@ def item_table(source: ItemSource, prob: float = DEFAULT_PROB) -> pd.DataFrame:
     Difficulties and thresholds divide by the discrimination. Where its interval comes near 0 they have
     heavy tails, and the interval says more than the mean and SD.
 
-    Thresholds without a closed form use all draws up to 4,000 of 25 five-category items. For more items or
+    Thresholds without a closed form use all draws up to 4,000 of 50 five-category items. For more items or
     categories they use fewer, evenly spaced, but at least 1,000.
 
     Examples

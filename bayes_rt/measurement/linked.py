@@ -179,7 +179,8 @@ def group_means(links: Link | Mapping[str, Link], *, anchors: str = "internal") 
     moves = [(base, np.ones(1), np.zeros(1))]
     moves += [(each.new, each.A_draws, each.B_draws) for each in checked if each.new is not base]
     scored, (points, weights) = scored_items(base, anchors), ability_grid(None, None)
-    rows, first = [], {}
+    rows = []
+    first: dict[str, np.ndarray] = {}
     for form, A, B in moves:
         if form.fit is None:
             continue

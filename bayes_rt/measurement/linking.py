@@ -243,16 +243,22 @@ def link_forms(
         for place, other in onto.items()
     }
     base = calibrated[home]
-    own = base.bank.select(name for name in base.bank.items if name in base.shared)
-    one, zero = np.ones(own.n_draws), np.zeros(own.n_draws)
-    itself = AnchorSet(own, own, np.ones(len(own.items), bool), criterion, one, zero)
-    links = {home: Link(base, base, one, zero, itself, prob)}
+    links = {home: identity_link(base, criterion, prob)}
     for place, other in onto.items():
         pair, rest = sets[place], links[other]
         via = () if other == home else (rest.new.name, *rest.via)
         A, B = rest.A_draws * pair.A, rest.A_draws * pair.B + rest.B_draws
         links[place] = Link(calibrated[place], base, A, B, pair, prob, via)
     return {name: links[place] for place, name in enumerate(forms)}
+
+
+def identity_link(form: Form, criterion: Criterion, prob: float) -> Link:
+    """A form's link to its own scale."""
+    own = form.bank.select(name for name in form.bank.items if name in form.shared)
+    one, zero = np.ones(own.n_draws), np.zeros(own.n_draws)
+    return Link(
+        form, form, one, zero, AnchorSet(own, own, np.ones(len(own.items), bool), criterion, one, zero), prob
+    )
 
 
 def _match_all(

@@ -196,7 +196,7 @@ def test_observed_score_distribution_equals_enumeration(table):
             np.prod([p[k] for p, k in zip(probabilities, pattern, strict=True)], 0) @ weights
         )
     result = brt.equate(
-        brt.link(table, table), "observed_score", items="q[0-3]", theta=theta, weights=weights
+        table, "observed_score", items="q[0-3]", reference_items="q*", theta=theta, weights=weights
     )
     np.testing.assert_allclose(result.proportion, expected, atol=1e-9)
 
