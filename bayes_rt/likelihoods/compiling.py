@@ -1,0 +1,192 @@
+"""How kernels are compiled and cached, and how data reach them."""
+
+import ctypes
+import functools
+import hashlib
+import inspect
+import pkgutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, is_jitted
+from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
+
+# Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
+OPTIONS: dict[str, Any] = {
+    "fastmath": {"arcp", "contract", "nsz", "reassoc"},
+    "error_model": "numpy",
+    "nogil": True,
+    "_nrt": True,
+}
+_INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+@functools.cache
+def _kernel_sources(module: Any) -> frozenset[bytes]:
+    """The text of a module and of every module whose kernels it imports."""
+    used = {inspect.getmodule(value.py_func) for value in vars(module).values() if is_jitted(value)}
+    sources = [_kernel_sources(other) for other in used - {module}]
+    return frozenset({Path(module.__file__).read_bytes()}).union(*sources)
+
+
+def cached(function: Callable[..., Any]) -> Callable[..., Any]:
+    """File a function's machine code in PyTensor's cache, under the source of all that it can call.
+
+    Numba's own cache looks at one file only, and would keep stale code when a callee changes.
+    """
+    sources = sorted(_kernel_sources(inspect.getmodule(function)))
+    CACHED_SRC_FUNCTIONS[function] = hashlib.sha256(b"".join(sources)).hexdigest()
+    return function
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls."""
+    return numba.njit(cached(function), cache=True, no_cfunc_wrapper=True, **OPTIONS)
+
+
+def step(function: Callable[..., Any]) -> Any:
+    """Compile a part of a kernel that allocates arrays."""
+    return numba.njit(cached(function), cache=True, **_INTERNAL)
+
+
+def loop(function: Callable[..., Any]) -> Any:
+    """Compile a part of a kernel that allocates nothing, so that its slices cost no reference counts."""
+    return numba.njit(function, **_INTERNAL | {"_nrt": False})
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a few lines into their caller, where they can vectorise with its loop."""
+    return numba.njit(function, **_INTERNAL | {"_nrt": False, "forceinline": True})
+
+
+def exact(function: Callable[..., Any]) -> Any:
+    """Like `inline`, for arithmetic that must stay in the order written."""
+    return numba.njit(function, **_INTERNAL | {"_nrt": False, "forceinline": True, "fastmath": {"contract"}})
+
+
+def view(function: Callable[..., Any]) -> Any:
+    """Like `inline`, for a function that returns a view of memory that numba does not own."""
+    return numba.njit(function, **_INTERNAL | {"forceinline": True})
+
+
+def pack(arrays: Sequence[Any]) -> np.ndarray:
+    """Lay arrays end to end in one vector, behind a header of their places.
+
+    One argument compiles far sooner than twenty. A kernel reads real arrays back with `reals`, int8
+    arrays with `small_integers` and other whole numbers with `integers`.
+    """
+    flat = [np.ravel(array) for array in arrays]
+    kinds = [
+        np.dtype(float if a.dtype.kind == "f" else np.int8 if a.dtype == np.int8 else np.int64) for a in flat
+    ]
+    words = [-(-array.size * kind.itemsize // 8) for array, kind in zip(flat, kinds, strict=True)]
+    places = np.cumsum([len(flat) + 1, *words])
+    packed = np.zeros(places[-1], np.int64)
+    packed[: len(places)] = places
+    for array, kind, start in zip(flat, kinds, places, strict=False):
+        packed[start:].view(kind)[: array.size] = array
+    return packed
+
+
+@view
+def integers(packed: Any, index: int) -> np.ndarray:
+    """The flattened integer array at a position of `pack`'s list, given the vector's address."""
+    header = numba.carray(packed, index + 2, np.int64)
+    return numba.carray(packed, header[index + 1], np.int64)[header[index] :]
+
+
+@view
+def reals(packed: Any, index: int) -> np.ndarray:
+    """The flattened real array at a position of `pack`'s list, given the vector's address."""
+    header = numba.carray(packed, index + 2, np.int64)
+    return numba.carray(packed, header[index + 1], np.float64)[header[index] :]
+
+
+@view
+def small_integers(packed: Any, index: int) -> np.ndarray:
+    """The flattened int8 array at a position of `pack`'s list, padded with zeros to whole words."""
+    header = numba.carray(packed, index + 2, np.int64)
+    return numba.carray(packed, 8 * header[index + 1], np.int8)[8 * header[index] :]
+
+
+# Every compiled density has the C signature: log density = f(parameters, gradient, data, report).
+# `report` is null, or a table that the density fills with a row for each person or trial.
+SIGNATURE = types.float64(types.voidptr, types.voidptr, types.voidptr, types.voidptr)
+
+
+class Density:
+    """A log density with its gradient, compiled when first needed and called by its address.
+
+    A graph that calls it by address does not compile its code a second time.
+    """
+
+    def __init__(self, function: Callable[..., float]) -> None:
+        self._function = cached(function)
+        self.name = f"{function.__module__}.{function.__qualname__}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, (self.name,)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @functools.cached_property
+    def _compiled(self) -> Any:
+        return numba.cfunc(SIGNATURE, cache=True, **OPTIONS)(self._function)
+
+    @property
+    def address(self) -> int:
+        return int(self._compiled.address)
+
+
+_C_DENSITY = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 4)
+
+
+def evaluate(
+    address: int, parameters: np.ndarray, data: np.ndarray, report: np.ndarray | None = None
+) -> tuple[float, np.ndarray]:
+    """Call a density from Python, which other threads may use meanwhile."""
+    parameters = np.ascontiguousarray(parameters, float)
+    gradient = np.zeros(parameters.size)
+    table = None if report is None else report.ctypes.data
+    return _C_DENSITY(address)(
+        parameters.ctypes.data, gradient.ctypes.data, data.ctypes.data, table
+    ), gradient
+
+
+@intrinsic
+def call(context: Any, address: Any, parameters: Any, gradient: Any, data: Any) -> Any:
+    """Call a density from compiled code. All four arguments are addresses."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = context.get_value_type(types.voidptr)
+        function = builder.inttoptr(
+            arguments[0], ir.FunctionType(ir.DoubleType(), [pointer] * 4).as_pointer()
+        )
+        return builder.call(
+            function, [*(builder.inttoptr(at, pointer) for at in arguments[1:]), pointer(None)]
+        )
+
+    return types.float64(types.int64, types.int64, types.int64, types.int64), emit
+
+
+@intrinsic
+def as_pointer(context: Any, address: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
+
+    return types.voidptr(types.int64), emit
+
+
+@intrinsic
+def is_null(context: Any, pointer: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.is_null(builder, arguments[0])
+
+    return types.boolean(types.voidptr), emit
