@@ -20,3 +20,17 @@ from .measurement.linked import linked_scores as linked_scores
 from .measurement.linked import reported_scores as reported_scores
 from .measurement.linked import group_means as group_means
 from .measurement.anchors import anchor_check as anchor_check
+from .models.score_models import pcm as pcm
+from .models.score_models import rsm as rsm
+from .models.score_models import gpcm as gpcm
+from .models.score_models import grm as grm
+from .models.hm import hm as hm
+from .models.bihm import bihm as bihm
+from .workflow.sampling import sample as sample
+from .workflow.convergence import verdict as verdict
+from .workflow.convergence import ConvergenceWarning as ConvergenceWarning
+from .workflow.storage import save as save
+from .workflow.storage import load as load
+from .workflow.simulation import simulate as simulate
+from .workflow.simulation import draw_parameters as draw_parameters
+from .models.builders import default_priors as default_priors

@@ -172,7 +172,7 @@ def item_bank(source: ItemSource, max_draws: int | None = None) -> ItemBank:
         return source.at(spaced(source.n_draws, max_draws))
     if isinstance(source, xr.DataTree):
         record, draws = read_record(source), item_model_draws(source, max_draws)
-        model, items = record.options["scores"], record.data.items
+        model, items = record.scores, record.data.items
         return ItemBank(
             items,
             (model,) * len(items),

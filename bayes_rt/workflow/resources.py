@@ -1,0 +1,59 @@
+"""Cores, threads, seeds and progress bars, as every long job uses them."""
+
+import functools
+import numbers
+import os
+import sys
+from typing import Any
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for one)
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+
+def whole_number(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def usable_cores(asked: int | None) -> int:
+    if asked is not None:
+        return whole_number("cores", asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> Any:
+    """A context in which BLAS uses one thread: chains and workers fill the cores, and results repeat exactly."""
+    return _thread_pools().limit(limits=1)
+
+
+def settled_seed(random_seed: int | np.random.Generator | None) -> int:
+    """A seed that can be recorded, also when the caller gave none."""
+    if random_seed is None or isinstance(random_seed, np.random.Generator):
+        return int(np.random.default_rng(random_seed).integers(2**32))
+    return whole_number("random_seed", random_seed, least=0)
+
+
+def progress_bar(
+    show: bool | None, description: str, unit: str, total: int | None = None, initial: int = 0
+) -> tqdm:
+    """A text bar, which needs no widgets in a notebook. By default it shows there and in a terminal."""
+    notebook = "ipykernel" in sys.modules
+    return tqdm(
+        desc=description,
+        total=total,
+        initial=initial,
+        unit=f" {unit}",
+        file=sys.stdout if notebook else sys.stderr,
+        disable=not (notebook or sys.stderr.isatty()) if show is None else not show,
+        leave=False,
+        mininterval=0.3,
+        smoothing=0,
+    )

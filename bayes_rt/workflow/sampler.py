@@ -1,0 +1,254 @@
+"""The fast path: find the modes, whiten, run NUTS, and go on until the draws can be trusted."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ..models.recipe import Arrays
+from ..models.record import spaced
+from .convergence import MAX_R_HAT, Mixing, Verdict, measure_mixing
+from .geometry import MAX_DENSE, Gaussian, Mirror, Mode, find_modes, fit_gaussian, rivals, starting_points
+from .nuts import Chains, run_chains
+from .posterior import Posterior
+from .resources import one_blas_thread
+
+_WHITENED_TUNE, _ORDINARY_TUNE = 150, 1000
+_RETUNED_ACCEPTANCE = (0.95, 0.99, 0.997)
+# The grid is refined if a finer one would move the log density of some draws against others by more than this.
+_GRID_TOLERANCE = 0.02
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What to draw, and when the draws are good enough."""
+
+    draws: int = 1000
+    chains: int = 4
+    tune: int | None = None
+    target_accept: float = 0.8
+    cores: int = 1
+    max_draws: int = 8000
+    min_ess: float = 400
+    max_r_hat: float = MAX_R_HAT
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Oriented draws of a posterior, and what is needed to draw more."""
+
+    posterior: Posterior
+    chains: Chains
+    variables: Arrays
+    mixing: Mixing
+    settings: Settings
+    gaussians: list[Gaussian | None]  # each chain's whitening
+    ends: np.ndarray  # each chain's last point, before it was oriented
+    mirror: Mirror
+    modes: list[Mode]
+    notes: tuple[str, ...] = ()
+
+    @property
+    def divergences(self) -> int:
+        return int(self.chains.statistics["diverging"].sum())
+
+    @property
+    def mixed(self) -> bool:
+        return self.mixing.r_hat <= self.settings.max_r_hat and self.mixing.ess >= self.settings.min_ess
+
+    @property
+    def split_between_modes(self) -> bool:
+        return len(rivals(self.modes)) > 1 and self.mixing.r_hat > 1.05
+
+    @property
+    def verdict(self) -> Verdict:
+        mixing, settings, problems = self.mixing, self.settings, []
+        masses = tuple(mode.log_mass - self.modes[0].log_mass for mode in self.modes)
+        if self.split_between_modes:
+            problems.append(
+                f"The posterior has {len(rivals(self.modes))} modes of comparable mass and the chains do not cross "
+                "between them, so no summary over all chains is valid. Look at the chains one by one, and settle "
+                "the choice with firmer priors."
+            )
+        if self.divergences:
+            problems.append(
+                f"{self.divergences} transitions diverged even at target_accept={settings.target_accept:g}, so part "
+                "of the posterior may be missed. Firmer priors, or a non-centred form, usually cure this."
+            )
+        drawn = f"after {self.chains.points.shape[1]} draws a chain"
+        if mixing.r_hat > settings.max_r_hat:
+            problems.append(
+                f"R-hat of {mixing.r_hat_of} is {mixing.r_hat:.3f} {drawn}, above {settings.max_r_hat:g}."
+            )
+        if mixing.ess < settings.min_ess:
+            problems.append(
+                f"Bulk ESS of {mixing.ess_of} is {mixing.ess:.0f} {drawn}, below {settings.min_ess:g}."
+            )
+        notes = list(self.notes)
+        if lower := masses[len(rivals(self.modes)) :]:
+            gaps = " and ".join(f"{-mass:,.0f}" for mass in lower)
+            notes.append(
+                f"A lower mode exists, {gaps} log units of mass below the dominant one; the draws leave it out."
+            )
+        figures = (mixing.r_hat, mixing.ess, self.divergences)
+        return Verdict(
+            not problems, *figures, tuple(problems), tuple(notes), masses, self.split_between_modes
+        )
+
+
+def _draw(
+    posterior: Posterior,
+    starts: Any,
+    gaussians: Any,
+    settings: Settings,
+    draws: int,
+    rng: np.random.Generator,
+    bar: Any,
+) -> Chains:
+    tune = settings.tune or (_ORDINARY_TUNE if gaussians[0] is None else _WHITENED_TUNE)
+    shown = bar is not None and not bar.disable
+    if shown:
+        bar.total = bar.n + len(starts) * (tune + draws)
+    return run_chains(
+        posterior,
+        list(zip(starts, gaussians, strict=True)),
+        rng,
+        settings.cores,
+        bar.update if shown else None,
+        tune=tune,
+        draws=draws,
+        target_accept=settings.target_accept,
+    )
+
+
+def _assess(posterior: Posterior, chains: Chains, mirror: Mirror) -> dict[str, Any]:
+    """The fields of a Run that follow from its draws."""
+    oriented = replace(chains, points=mirror.fold(chains.points, mirror.axis(chains.points)))
+    variables = posterior.variables(oriented.points)
+    return {
+        "chains": oriented,
+        "variables": variables,
+        "mixing": measure_mixing(variables),
+        "ends": chains.points[:, -1],
+    }
+
+
+def _near(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> np.ndarray:
+    """A draw from a mode's Gaussian, pulled in where the posterior falls off much faster than that."""
+    z = rng.standard_normal(posterior.size)
+    while (
+        not posterior(point := mode.gaussian.to_posterior(z))[0] > mode.log_density - 2 * posterior.size - 10
+    ):
+        z *= 0.7
+    return point
+
+
+def _first_run(
+    posterior: Posterior, data: Any, settings: Settings, rng: np.random.Generator, bar: Any
+) -> Run:
+    recipe, mirror = posterior.compiled.recipe, Mirror.of(posterior, rng)
+    stated = [{}] if recipe.family is None else recipe.family.starts(data)
+    modes = (
+        find_modes(posterior, stated, mirror, rng) if recipe.has_mode and posterior.size <= MAX_DENSE else []
+    )
+    gaussians: list[Gaussian | None] = [None] * settings.chains
+    if modes:
+        heavy = rivals(modes)
+        settings = replace(settings, chains=max(settings.chains, min(len(heavy), 2)))
+        own = [heavy[chain % len(heavy)] for chain in range(settings.chains)]
+        starts, gaussians = (
+            np.array([_near(posterior, mode, rng) for mode in own]),
+            [mode.gaussian for mode in own],
+        )
+    else:
+        starts = np.resize(
+            starting_points(posterior, stated, rng, settings.chains), (settings.chains, posterior.size)
+        )
+    chains = _draw(posterior, starts, gaussians, settings, settings.draws, rng, bar)
+    return Run(
+        posterior,
+        settings=settings,
+        gaussians=gaussians,
+        mirror=mirror,
+        modes=modes,
+        **_assess(posterior, chains, mirror),
+    )
+
+
+def draw_more(run: Run, draws: int, rng: np.random.Generator, bar: tqdm | None = None) -> Run:
+    """Continue each chain, after a short warm-up."""
+    more = _draw(run.posterior, run.ends, run.gaussians, run.settings, draws, rng, bar)
+    return replace(run, **_assess(run.posterior, run.chains.followed_by(more), run.mirror))
+
+
+def _restart(run: Run, target_accept: float, rng: np.random.Generator, bar: Any) -> Run:
+    """Treat the draws so far as warm-up: whiten by them, and draw afresh from where the chains stand."""
+    posterior, gaussians, settings = (
+        run.posterior,
+        run.gaussians,
+        replace(run.settings, target_accept=target_accept),
+    )
+    ends, rows = run.ends, run.chains.rows
+    if run.mixing.r_hat < 1.2 and posterior.size <= min(MAX_DENSE, len(rows) // 2):
+        points = rows[spaced(len(rows), max(1000, 4 * posterior.size))]
+        gaussians = [fit_gaussian(points, posterior.at(points)[1], None)] * len(ends)
+        ends = run.chains.points[:, -1]
+    elif not run.split_between_modes:
+        gaussians = [None] * len(ends)
+    chains = _draw(posterior, ends, gaussians, settings, settings.draws, rng, bar)
+    return replace(run, settings=settings, gaussians=gaussians, **_assess(posterior, chains, run.mirror))
+
+
+def _finer(run: Run) -> Posterior | None:
+    """The posterior on a finer grid, if that is not the same posterior at the draws."""
+    posterior, name = run.posterior, run.posterior.compiled.recipe.resolution
+    if name is None:
+        return None
+    resolution = posterior.data.get(name, posterior.compiled.model[name].get_value())
+    finer = posterior.with_data({name: 1.5 * resolution})
+    points = run.chains.rows[spaced(len(run.chains.rows), 12)]
+    change = finer.at(points)[0] - posterior.at(points)[0]
+    return finer if np.isfinite(change).all() and np.ptp(change) > _GRID_TOLERANCE else None
+
+
+def run_sampler(
+    posterior: Posterior, data: Any, settings: Settings, rng: np.random.Generator, bar: tqdm | None = None
+) -> Run:
+    """Sample a posterior whose model's own data, if a builder made it, are `data`."""
+    with one_blas_thread():
+        run = _first_run(posterior, data, settings, rng, bar)
+        while (finer := _finer(run)) is not None:
+            run = _first_run(finer, data, settings, rng, bar)
+            run = replace(run, notes=("The integration grid was refined.",))
+        higher = [rate for rate in _RETUNED_ACCEPTANCE if rate > settings.target_accept]
+        rewhitened = False
+        while run.divergences or not run.mixed:
+            drawn, rate = run.chains.points.shape[1], run.settings.target_accept
+            # Where under a tenth of the draws count, better coordinates gain more than more draws do.
+            slow = run.mixing.ess < 0.1 * run.chains.rows.shape[0] and not (
+                rewhitened or run.split_between_modes
+            )
+            if run.divergences and higher and not run.split_between_modes:
+                run, rewhitened = _restart(run, higher.pop(0), rng, bar), True
+            elif slow:
+                run, rewhitened = _restart(run, rate, rng, bar), True
+            elif (
+                run.divergences
+                or drawn >= settings.max_draws
+                or (run.split_between_modes and drawn > settings.draws)
+            ):
+                break
+            else:
+                needed = drawn * max(1.0, 1.2 * settings.min_ess / max(run.mixing.ess, 1) - 1)
+                run = draw_more(run, min(math.ceil(needed), settings.max_draws - drawn), rng, bar)
+    if run.settings.target_accept > settings.target_accept:
+        run = replace(
+            run,
+            notes=(
+                *run.notes,
+                f"Divergences led to a retuning at target_accept={run.settings.target_accept:g}.",
+            ),
+        )
+    return run
