@@ -20,8 +20,8 @@ def population_table(fit: xr.DataTree, prob: float = DEFAULT_PROB) -> pd.DataFra
     """Summarise every posterior variable that is not indexed by item, step, person or grouping level.
 
     For a test model these are the groups' means and SDs, the covariates' effects, `speed_sd`,
-    `ability_speed_corr` and the item hierarchy. For a model of trials they are the coefficients and the
-    SDs and correlations of the group effects.
+    `ability_speed_corr`, the item hierarchy and the RSM's shared steps. For a model of trials they are the
+    coefficients and the SDs and correlations of the group effects.
 
     Parameters
     ----------
@@ -34,20 +34,23 @@ def population_table(fit: xr.DataTree, prob: float = DEFAULT_PROB) -> pd.DataFra
     DataFrame
         Indexed by ``parameter``, as ``name`` or ``name[label]``, with ``mean``, ``sd``, ``lower``, ``upper``,
         ``mcse`` (the Monte Carlo error of the mean), ``r_hat``, ``ess_bulk`` and ``ess_tail``. A value that
-        is fixed, as the first group's mean is, has SD 0 and no diagnostics.
+        never varies has no diagnostics. What fixes the scale, such as the first group's mean, has no row.
 
     Examples
     --------
     >>> population_table(fit).loc["ability_speed_corr", ["lower", "upper"]]  # doctest: +SKIP
     """
     interval_ends(prob)
-    data = read_record(fit).data
-    units = {"item", "step", "person", "trial"}
-    if isinstance(data, Trials):
-        units |= {group.factor for predictor in data.predictors.values() for group in predictor.groups}
+    record, units = read_record(fit), {"item", "step", "free_item", "free_step", "person", "trial"}
+    if isinstance(record.data, Trials):
+        units |= {group.factor for predictor in record.data.predictors.values() for group in predictor.groups}
+    # Only in the RSM do all items share their step offsets.
+    if record.options.get("scores") in ("pcm", "gpcm", "grm"):
+        units.add("offset")
     rows = {}
     for name, variable in fit["posterior"].to_dataset().items():
-        if units.intersection(variable.dims):
+        # A builder's raw variable is the unidentified form of one that it also records.
+        if units.intersection(variable.dims) or (record.builder and str(name).endswith("_raw")):
             continue
         variable = variable.transpose(..., "chain", "draw")
         labels = itertools.product(*(map(str, variable[dim].values) for dim in variable.dims[:-2]))
