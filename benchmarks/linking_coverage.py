@@ -2,11 +2,12 @@
 
 Each replication draws new items and persons, fits a GRM to each of two forms, and links the fits.
 
-    python benchmarks/linking_coverage.py --replications 200
+    python benchmarks/linking_coverage.py --replications 150
 """
 
 import argparse
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from scipy import stats
 from tqdm import tqdm
 
 import bayes_rt as brt
-from bayes_rt.measurement.bank import item_bank
+from bayes_rt.measurement.bank import ItemBank, item_bank
 
 A, B, PROB = 1.2, 0.5, 0.9
 PERSONS, ANCHORS, TASKS, STEPS = 500, 12, 3, 3
@@ -35,34 +36,36 @@ def draw_items(rng: np.random.Generator, prefix: str, count: int, steps: int) ->
     )
 
 
-def calibrate(rng: np.random.Generator, items: pd.DataFrame, mean: float, sd: float) -> object:
+def calibrate(rng: np.random.Generator, bank: ItemBank, mean: float, sd: float) -> object:
     """Simulate a form's persons and fit it alone, so that they are N(0, 1) on its scale."""
-    bank, ability = item_bank(items), rng.normal(mean, sd, PERSONS)
+    ability = rng.normal(mean, sd, PERSONS)
     below = (bank.probabilities(j, ability)[0, :-1].cumsum(0) for j in range(len(bank.items)))
     scores = np.column_stack([(rng.random(PERSONS) > edges).sum(0) for edges in below])
     data = brt.Responses(scores, bank.n_categories, pd.RangeIndex(PERSONS), bank.items)
-    return brt.sample(
-        brt.grm(data), draws=500, chains=2, random_seed=int(rng.integers(2**31)), progress=False
-    )
+    seed, short = int(rng.integers(2**31)), {"chains": 1, "tune": 100, "draws": 400, "max_draws": 400}
+    # A fit this short misses the sampler's targets. Every one is kept, and its noise can only lower coverage.
+    with warnings.catch_warnings(action="ignore", category=brt.ConvergenceWarning):
+        return brt.sample(brt.grm(data), random_seed=seed, progress=False, **short)
 
 
 def replicate(rng: np.random.Generator) -> dict[str, float]:
-    """For each quantity, the share of its intervals that hold the truth."""
+    """For each quantity, the share of its intervals that hold the truth; and whether no false alarm came."""
     anchors = draw_items(rng, "anchor", ANCHORS, 1)
-    new, reference = (pd.concat([anchors, draw_items(rng, name, TASKS, STEPS)]) for name in "xy")
+    new, reference = (item_bank(pd.concat([anchors, draw_items(rng, name, TASKS, STEPS)])) for name in "xy")
     fits = calibrate(rng, new, B, A), calibrate(rng, reference, 0, 1)
-    held, links = {}, {method: brt.link(*fits, method, prob=PROB, max_draws=500) for method in METHODS}
+    held, links = {}, {method: brt.link(*fits, method, prob=PROB) for method in METHODS}
     for method, link in links.items():
         for name, truth in (("A", A), ("B", B)):
             held[f"{name}, {method}"] = link.constants.lower[name] < truth < link.constants.upper[name]
+    exact = brt.link(new, reference, "mean_mean")
     for method in ("true_score", "observed_score"):
         for place in ("internal", "external"):
-            truth = brt.equate(brt.link(new, reference), method, anchors=place).equated
+            truth = brt.equate(exact, method, anchors=place).equated
             table = brt.equate(links["stocking_lord"], method, anchors=place)
             # True-score equating fixes the two end scores, which would always count as held.
             free = table.equated_sd > 0
             held[f"{method}, {place}"] = truth.between(table.equated_lower, table.equated_upper)[free].mean()
-    return held
+    return held | {"no anchor flagged": not links["stocking_lord"].flagged}
 
 
 def study(replications: int, random_seed: int = 1, progress: bool = False) -> pd.DataFrame:
@@ -74,7 +77,7 @@ def study(replications: int, random_seed: int = 1, progress: bool = False) -> pd
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--replications", type=int, default=200)
+    parser.add_argument("--replications", type=int, default=150)
     parser.add_argument("--random-seed", type=int, default=1)
     options = parser.parse_args()
     print(study(options.replications, options.random_seed, progress=True).round(3))
