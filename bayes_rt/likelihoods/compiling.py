@@ -1,5 +1,6 @@
 """How kernels are compiled and cached, and how data reach them."""
 
+import ast
 import ctypes
 import functools
 import hashlib
@@ -28,11 +29,17 @@ _INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 @functools.cache
+def code_of(module: Any) -> bytes:
+    """A module's code, without its comments and layout."""
+    return ast.dump(ast.parse(Path(module.__file__).read_bytes())).encode()
+
+
+@functools.cache
 def _kernel_sources(module: Any) -> frozenset[bytes]:
-    """The text of a module and of every module whose kernels it imports."""
+    """The code of a module and of every module whose kernels it imports."""
     used = {inspect.getmodule(value.py_func) for value in vars(module).values() if is_jitted(value)}
     sources = [_kernel_sources(other) for other in used - {module}]
-    return frozenset({Path(module.__file__).read_bytes()}).union(*sources)
+    return frozenset({code_of(module)}).union(*sources)
 
 
 def cached(function: Callable[..., Any]) -> Callable[..., Any]:

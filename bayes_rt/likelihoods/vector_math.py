@@ -100,6 +100,15 @@ def add_scaled(target: np.ndarray, source: np.ndarray, scale: float) -> None:
 
 
 @inline
+def dot(left: np.ndarray, right: np.ndarray) -> float:
+    """The inner product, over the length of left."""
+    total = 0.0
+    for n in range(left.size):
+        total += left[n] * right[n]
+    return total
+
+
+@inline
 def fill(target: np.ndarray, value: float) -> None:
     for n in range(target.size):
         target[n] = value

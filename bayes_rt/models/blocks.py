@@ -103,6 +103,13 @@ def parameter(
     )
 
 
+def named(name: str, value: Any, dim: str | None) -> Any:
+    """Record a derived variable in the posterior, unless all that it depends on is fixed."""
+    if set(pm.modelcontext(None).free_RVs).isdisjoint(pytensor.graph.ancestors([value])):
+        return value
+    return pm.Deterministic(name, value, dims=dim)
+
+
 class _Increasing(Transform):
     """Each set's first value is free, and the rest follow by positive gaps."""
 
@@ -174,13 +181,13 @@ class _PartlyCentred(Transform):
 
     name, ndim_supp = "centred", 0
 
-    def __init__(self, estimate: Any, precision: Any) -> None:
-        self.estimate, self.precision = estimate, precision
-
     def _location_and_scale(self, inputs: Sequence[Any]) -> tuple[Any, Any]:
-        mean, sd = inputs[2:]
-        share = 1 / (1 + self.precision * sd**2)
-        return share * mean + (1 - share) * self.estimate, sd * pt.sqrt(share)
+        *crude, mean, sd = inputs[2:]
+        if not crude:
+            return mean, sd
+        estimate, precision = crude
+        share = 1 / (1 + precision * sd**2)
+        return share * mean + (1 - share) * estimate, sd * pt.sqrt(share)
 
     def forward(self, value: Any, *inputs: Any) -> Any:
         location, scale = self._location_and_scale(inputs)
@@ -194,13 +201,28 @@ class _PartlyCentred(Transform):
         return pt.log(self._location_and_scale(inputs)[1]) + pt.zeros_like(value)
 
 
-def normal_effects(name: str, mean: Any, sd: Any, dim: str, estimate: Any = 0.0, precision: Any = 0.0) -> Any:
-    """A normal variable for each item or person, sampled partly centred on crude estimates."""
-    variable = pm.Normal.rv_op(
-        mean, sd, size=_shape(dim), rng=pt.random.shared_rng(seed=None), return_next_rng=True
-    )[1]
-    transform = _PartlyCentred(estimate, precision)
-    return pm.modelcontext(None).register_rv(variable, name, dims=(dim,), default_transform=transform)
+@dataclass(frozen=True)
+class Normal:
+    """A normal distribution that carries crude estimates and their precisions for its transform."""
+
+    def log_density(self, value: Any, template: Any, *arguments: Any) -> Any:
+        _, mean, sd = arguments
+        return pm.logp(pm.Normal.dist(mean, sd), value)
+
+    def draw(self, rng: np.random.Generator, template: Any, *arguments: Any) -> np.ndarray:
+        _, mean, sd = arguments
+        return rng.normal(mean, sd, len(template))
+
+
+def normal_effects(name: str, mean: Any, sd: Any, dim: str, crude: Sequence[Any] = ()) -> Any:
+    """A normal variable for each item or person: non-centred, or partly centred on (estimate, precision)."""
+    if crude:
+        variable = random_variable(Normal(), *crude, mean, sd)
+    else:
+        rng = pt.random.shared_rng(seed=None)
+        variable = pm.Normal.rv_op(mean, sd, size=_shape(dim), rng=rng, return_next_rng=True)[1]
+    model = pm.modelcontext(None)
+    return model.register_rv(variable, name, dims=(dim,), default_transform=_PartlyCentred())
 
 
 def given_first(first: Any, first_sd: Any, correlation: Any, sd: Any) -> tuple[Any, Any]:

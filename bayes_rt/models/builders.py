@@ -10,13 +10,15 @@ import xarray as xr
 from ..data import check_choice, persons_by_items
 from ..priors import PriorTable
 from .bihm import bihm
+from .guessing_mixture import guessing_mixture
 from .hm import hm
+from .mixed_model import mixed_model
 from .recipe import build, recipe_of
 from .record import read_record
 from .score_models import gpcm, grm, pcm, rsm
 
 TEST_BUILDERS: dict[str, Callable[..., pm.Model]] = {b.__name__: b for b in (hm, bihm, pcm, rsm, gpcm, grm)}
-BUILDERS = TEST_BUILDERS
+BUILDERS = TEST_BUILDERS | {"mixed_model": mixed_model, "guessing_mixture": guessing_mixture}
 
 
 def rebuild(fit: xr.DataTree) -> pm.Model:

@@ -11,7 +11,7 @@ from ..data import Responses
 from ..data.item_bank import ItemTable, locate_items
 from ..likelihoods.graph import Derive
 from ..priors import Prior, PriorTable
-from .blocks import CORRELATION, POSITIVE, given_first, increasing, normal_effects, parameter
+from .blocks import CORRELATION, POSITIVE, given_first, increasing, named, normal_effects, parameter
 
 SCORE_MODELS = ("pcm", "rsm", "gpcm", "grm")
 RASCH_FAMILY = ("pcm", "rsm")
@@ -89,13 +89,6 @@ def step_offsets(priors: PriorTable, items: Any, n_steps: np.ndarray, scores: st
     start[n_steps > 1] = 1 + (ends - sizes)[own_set]
     within = np.arange(n_steps.sum()) - np.repeat(np.cumsum(n_steps) - n_steps, n_steps)
     return pt.concatenate([np.zeros(1), offsets])[pytensor.shared(np.repeat(start, n_steps) + within)]
-
-
-def named(name: str, value: Any, dim: str | None) -> Any:
-    """Record a derived variable in the posterior, unless all that it depends on is fixed."""
-    if set(pm.modelcontext(None).free_RVs).isdisjoint(pytensor.graph.ancestors([value])):
-        return value
-    return pm.Deterministic(name, value, dims=dim)
 
 
 def score_items(priors: PriorTable, data: Responses, scores: str, known: ItemTable | None) -> tuple[Any, Any]:
@@ -190,14 +183,14 @@ def _easiness_and_intensity(priors: PriorTable, responses: Any, n_categories: An
         crude = Derive(crude_item_estimates, "float64", 2)(responses, n_categories)
         row = 2 * HIERARCHY.index(pooled[0])
         first = variables[pooled[0]] = normal_effects(
-            pooled[0], mean[0], sd[0], "item", crude[row], crude[row + 1]
+            pooled[0], mean[0], sd[0], "item", (crude[row], crude[row + 1])
         )
         if len(pooled) == 2:
             shift, spread = given_first(
                 first - mean[0], sd[0], parameter(priors, "item_corr", None, CORRELATION), sd[1]
             )
             variables[pooled[1]] = normal_effects(
-                pooled[1], mean[1] + shift, spread, "item", crude[2], crude[3]
+                pooled[1], mean[1] + shift, spread, "item", (crude[2], crude[3])
             )
     return [variables[name] for name in HIERARCHY]
 

@@ -8,10 +8,10 @@ same graph skips PyTensor's rewriting and numba's compiling altogether.
 
 import hashlib
 import json
+import sys
 import threading
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -28,7 +28,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.link.numba.cache import compile_numba_function_src
 
 from ..likelihoods import graph
-from ..likelihoods.compiling import SIGNATURE, as_pointer
+from ..likelihoods.compiling import SIGNATURE, as_pointer, code_of
 from ..models.record import versions
 from .graphs import digest
 
@@ -103,7 +103,7 @@ def compile_density(log_density: Any, variables: Sequence[Any]) -> tuple[Any, li
     free, data = inputs[: len(variables)], inputs[len(variables) :]
     key = digest([inner], inputs)
     if key is not None:
-        code = b"".join(Path(file).read_bytes() for file in (__file__, graph.__file__))
+        code = code_of(sys.modules[__name__]) + code_of(graph)
         context = [key, len(free), versions(), pytensor.config.numba__fastmath]
         key = hashlib.sha256(json.dumps(context).encode() + code).hexdigest()
 

@@ -171,7 +171,7 @@ def simulate(
         Built on data or on a design, or your own PyMC model.
     parameters
         Values of variables by name; a single number serves a whole vector. The others are drawn from
-        their priors. Persons may be given too, as `ability`, `speed`, `general` or `FACTOR_effects`.
+        their priors. Persons may be given too, as `ability`, `speed`, `general` or `subj_Intercept`.
 
     Returns
     -------

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..compiling import inline, integers, loop, reals, small_integers, step
-from ..vector_math import LOG_2PI, add_scaled, exp, log
+from ..vector_math import LOG_2PI, add_scaled, dot, exp, log
 from . import layout as at
 from .layout import part
 
@@ -44,14 +44,6 @@ DRAW = 4
 def group_rows(packed: Any, group: int) -> tuple[int, int]:
     patterns, rows = integers(packed, at.GROUP_PATTERN_START), integers(packed, at.PATTERN_ROW_START)
     return rows[patterns[group]], rows[patterns[group + 1]]
-
-
-@inline
-def _dot(left: np.ndarray, right: np.ndarray) -> float:
-    total = 0.0
-    for n in range(left.size):
-        total += left[n] * right[n]
-    return total
 
 
 @loop
@@ -139,7 +131,7 @@ def gather_evidence(values: np.ndarray, packed: Any, persons: np.ndarray) -> Non
         first, last = group_rows(packed, group)
         for row in range(first, last):
             person, own = persons[row], covariates[row * ability_effect.size :]
-            ability, speed = group_ability + _dot(ability_effect, own), group_speed + _dot(speed_effect, own)
+            ability, speed = group_ability + dot(ability_effect, own), group_speed + dot(speed_effect, own)
             on_ability, on_general = p_ability * ability + p_cross * speed, 0.0
             person[PRIOR_ABILITY], person[PRIOR_SPEED] = ability, speed
             person[SPEED_LINEAR] = p_speed * speed + p_cross * ability

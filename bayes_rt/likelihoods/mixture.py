@@ -1,0 +1,178 @@
+"""The engaged/guessing mixture with its state summed out: density, simulator and each trial's state."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from .compiling import Density, evaluate, integers, is_null, loop, pack, reals
+from .graph import log_density
+from .merging import first_of_each, row_codes, starts
+from .vector_math import LOG_2PI, exp, log, softplus
+
+# Places in the packed data. A cell holds trials with the same predictors and accuracy, and equal times
+# in it are one weighted row.
+SIZE, PART, INDEX, VALUE, CORRECT, CELL_START, LOG_TIME, WEIGHT, CHANCE, CONSTANT = range(10)
+_IMPOSSIBLE = -1e30
+
+
+class Layout(NamedTuple):
+    """The three linear predictors, as a model holds them.
+
+    Column c adds term_values[trial, c] * coefficients[term_places[trial, c]] to predictor term_parts[c]:
+    0 is the engaged log time, 1 the guessing log time and 2 the logit of engagement.
+    """
+
+    term_parts: Any
+    term_places: Any
+    term_values: Any
+    n_coefficients: Any
+    chance: Any
+
+    def predictors(self, coefficients: np.ndarray) -> np.ndarray:
+        return ((self.term_values * coefficients[self.term_places]) @ np.eye(3)[self.term_parts]).T
+
+
+@loop
+def _sum_states(
+    log_times: Any, weights: Any, means: Any, scales: Any, levels: Any, report: Any
+) -> tuple[float, ...]:
+    """A cell's log likelihood; the weight of the engaged state; and each state's sums of z and z^2."""
+    total = engaged = engaged_z = engaged_square = guess_z = guess_square = 0.0
+    for n in range(log_times.size):
+        ze, zg = (log_times[n] - means[0]) * scales[0], (log_times[n] - means[1]) * scales[1]
+        first, second = levels[0] - 0.5 * ze * ze, levels[1] - 0.5 * zg * zg
+        odds = exp(-abs(first - second))
+        likelier = 1 / (1 + odds)
+        value = (first if first > second else second) + log(1 + odds)
+        guessed = odds * likelier if first > second else likelier
+        on_guess, on_engaged = (
+            weights[n] * guessed,
+            weights[n] * (likelier if first > second else odds * likelier),
+        )
+        total += weights[n] * value
+        engaged += on_engaged
+        engaged_z += on_engaged * ze
+        engaged_square += on_engaged * ze * ze
+        guess_z += on_guess * zg
+        guess_square += on_guess * zg * zg
+        if report.size:
+            report[2 * n], report[2 * n + 1] = value - log_times[n] - 0.5 * LOG_2PI, guessed
+    return total, engaged, engaged_z, engaged_square, guess_z, guess_square
+
+
+@Density
+def mixture(parameters: Any, derivatives: Any, packed: Any, report: Any) -> float:
+    """Parameters: coefficients, the two sigmas, p_correct. A report gets each row's density and P(guess)."""
+    size, part, correct = integers(packed, SIZE)[0], integers(packed, PART), integers(packed, CORRECT)
+    index, value, start = integers(packed, INDEX), reals(packed, VALUE), integers(packed, CELL_START)
+    log_times, weights, chance = reals(packed, LOG_TIME), reals(packed, WEIGHT), reals(packed, CHANCE)[0]
+    values, gradient = (
+        numba.carray(parameters, size + 3, np.float64),
+        numba.carray(derivatives, size + 3, np.float64),
+    )
+    out = numba.carray(report, 0 if is_null(report) else 2 * weights.size, np.float64)
+    sigmas, p_correct = (values[size], values[size + 1]), values[size + 2]
+    if not (sigmas[0] > 0 and sigmas[1] > 0 and 0 < p_correct <= 1):
+        return -math.inf
+    # By a cell's accuracy: wrong, right, or (at -1) not recorded.
+    wrong = math.log1p(-p_correct) if p_correct < 1 else _IMPOSSIBLE
+    engaged_level, guess_level = (
+        (wrong, math.log(p_correct), 0.0),
+        (math.log1p(-chance), math.log(chance), 0.0),
+    )
+    d_correct = (-1 / (1 - p_correct) if p_correct < 1 else 0.0, 1 / p_correct, 0.0)
+    scales, log_sigmas = (1 / sigmas[0], 1 / sigmas[1]), (math.log(sigmas[0]), math.log(sigmas[1]))
+    total, linear, counts = reals(packed, CONSTANT)[0], np.empty(3), reals(packed, CONSTANT)[1:]
+    for cell in range(correct.size):
+        linear[0] = linear[1] = linear[2] = 0.0
+        for column in range(part.size):
+            linear[part[column]] += (
+                value[cell * part.size + column] * values[index[cell * part.size + column]]
+            )
+        not_engaged, first, last = -softplus(linear[2]), start[cell], start[cell + 1]
+        levels = (
+            linear[2] + not_engaged + engaged_level[correct[cell]] - log_sigmas[0],
+            not_engaged + guess_level[correct[cell]] - log_sigmas[1],
+        )
+        means = (linear[0], linear[1])
+        sums = _sum_states(
+            log_times[first:last], weights[first:last], means, scales, levels, out[2 * first :]
+        )
+        total += sums[0]
+        linear[0], linear[1] = sums[2] * scales[0], sums[4] * scales[1]
+        linear[2] = sums[1] - counts[cell] * exp(linear[2] + not_engaged)
+        for column in range(part.size):
+            gradient[index[cell * part.size + column]] += (
+                value[cell * part.size + column] * linear[part[column]]
+            )
+        gradient[size] += (sums[3] - sums[1]) * scales[0]
+        gradient[size + 1] += (sums[5] - counts[cell] + sums[1]) * scales[1]
+        gradient[size + 2] += sums[1] * d_correct[correct[cell]]
+    return total
+
+
+def _arrange(outcomes: np.ndarray, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """The packed data, and each trial's row in them."""
+    log_times, correct = np.log(outcomes[:, 0]), outcomes[:, 1].astype(np.int64)
+    cells = row_codes(layout.term_places, layout.term_values, correct)
+    rows = row_codes(cells, log_times)
+    first, leaders = first_of_each(rows), first_of_each(cells)
+    order = np.argsort(cells[first], kind="stable")
+    packed = pack(
+        [
+            [layout.n_coefficients],
+            layout.term_parts,
+            layout.term_places[leaders],
+            layout.term_values[leaders],
+            correct[leaders],
+            starts(np.bincount(cells[first])),
+            log_times[first[order]],
+            np.bincount(rows)[order].astype(float),
+            [layout.chance],
+            np.concatenate([[-log_times.sum() - 0.5 * LOG_2PI * len(log_times)], np.bincount(cells)]),
+        ]
+    )
+    return packed, np.argsort(order)[rows]
+
+
+@dataclass(frozen=True)
+class MixtureOutcomes:
+    """The law of (time, correct), with correct -1 where it is not recorded.
+
+    Its arguments are a Layout, then the coefficients, the two sigmas and p_correct.
+    """
+
+    def _packed(self, outcomes: np.ndarray, *design: np.ndarray) -> np.ndarray:
+        return _arrange(outcomes, Layout(*design))[0]
+
+    def log_density(self, value: Any, template: Any, *arguments: Any) -> Any:
+        size = len(Layout._fields)
+        return log_density(mixture, arguments[size:], self._packed, [value, *arguments[:size]])
+
+    def draw(self, rng: np.random.Generator, template: Any, *arguments: Any) -> np.ndarray:
+        *design, coefficients, engaged_sigma, guess_sigma, p_correct = arguments
+        layout, n = Layout(*design), len(template)
+        engaged_mean, guess_mean, logit = layout.predictors(coefficients)
+        engaged = rng.logistic(size=n) < logit
+        log_times = rng.normal(
+            np.where(engaged, engaged_mean, guess_mean), np.where(engaged, engaged_sigma, guess_sigma)
+        )
+        correct = rng.random(n) < np.where(engaged, p_correct, layout.chance)
+        return np.column_stack(
+            [np.exp(np.clip(log_times, -700, 700)), np.where(template[:, 1] < 0, -1, correct)]
+        )
+
+
+class States:
+    """Each trial's log likelihood and probability of being a guess, at one draw after another."""
+
+    def __init__(self, outcomes: np.ndarray, layout: Layout) -> None:
+        self._packed, self._row_of_trial = _arrange(outcomes, layout)
+
+    def __call__(self, parameters: list[np.ndarray]) -> np.ndarray:
+        report = np.zeros((self._row_of_trial.max() + 1, 2))
+        evaluate(mixture.address, np.hstack(parameters), self._packed, report)
+        return report[self._row_of_trial].T
