@@ -21,6 +21,17 @@ from .vector_math import exp, fill, log, softplus
 
 
 @loop
+def _cumulative_step(
+    x: np.ndarray, intercept: float, gap: float, below: np.ndarray, above: np.ndarray
+) -> None:
+    for n in range(x.size):
+        above[n] = -softplus(x[n] + intercept)
+    for n in range(x.size):
+        below[n] += above[n]
+        above[n] += x[n] + intercept + gap
+
+
+@loop
 def fill_log_probabilities(x: np.ndarray, intercepts: np.ndarray, graded: bool, out: np.ndarray) -> None:
     """Write log P(Y = k | x[n]) to out[k, n]."""
     top = intercepts.size
@@ -28,13 +39,8 @@ def fill_log_probabilities(x: np.ndarray, intercepts: np.ndarray, graded: bool, 
         # P(Y = k) = P(Y >= k) P(Y < k + 1) (1 - exp(c_{k+1} - c_k)), which never subtracts probabilities.
         fill(out[0], 0.0)
         for h in range(top):
-            below, above, intercept = out[h], out[h + 1], intercepts[h]
-            gap = math.log(-math.expm1(intercepts[h + 1] - intercept)) if h + 1 < top else 0.0
-            for n in range(x.size):
-                logit = x[n] + intercept
-                normaliser = softplus(logit)
-                below[n] -= normaliser
-                above[n] = logit - normaliser + gap
+            gap = math.log(-math.expm1(intercepts[h + 1] - intercepts[h])) if h + 1 < top else 0.0
+            _cumulative_step(x, intercepts[h], gap, out[h], out[h + 1])
         return
     # Category 0 has the term 0, so its row can hold the largest term and then the normaliser.
     normaliser = out[0]

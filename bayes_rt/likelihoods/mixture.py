@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from .compiling import Density, evaluate, integers, is_null, loop, pack, reals
+from .compiling import Density, evaluate, inline, integers, is_null, loop, pack, reals
 from .graph import log_density
 from .merging import first_of_each, row_codes, starts
 from .vector_math import LOG_2PI, exp, log, softplus
@@ -35,31 +35,30 @@ class Layout(NamedTuple):
         return ((self.term_values * coefficients[self.term_places]) @ np.eye(3)[self.term_parts]).T
 
 
+@inline
+def _weigh_states(log_time: float, means: Any, scales: Any, levels: Any) -> tuple[float, ...]:
+    """A trial's log-sum-exp; each state's probability; and each state's standardised residual."""
+    ze, zg = (log_time - means[0]) * scales[0], (log_time - means[1]) * scales[1]
+    first, second = levels[0] - 0.5 * ze * ze, levels[1] - 0.5 * zg * zg
+    odds = exp(-abs(first - second))
+    likelier = 1 / (1 + odds)
+    engaged, guess = (likelier, odds * likelier) if first > second else (odds * likelier, likelier)
+    return (first if first > second else second) + log(1 + odds), engaged, guess, ze, zg
+
+
 @loop
-def _sum_states(
-    log_times: Any, weights: Any, means: Any, scales: Any, levels: Any, report: Any
-) -> tuple[float, ...]:
+def _sum_states(log_times: Any, weights: Any, means: Any, scales: Any, levels: Any) -> tuple[float, ...]:
     """A cell's log likelihood; the weight of the engaged state; and each state's sums of z and z^2."""
     total = engaged = engaged_z = engaged_square = guess_z = guess_square = 0.0
     for n in range(log_times.size):
-        ze, zg = (log_times[n] - means[0]) * scales[0], (log_times[n] - means[1]) * scales[1]
-        first, second = levels[0] - 0.5 * ze * ze, levels[1] - 0.5 * zg * zg
-        odds = exp(-abs(first - second))
-        likelier = 1 / (1 + odds)
-        value = (first if first > second else second) + log(1 + odds)
-        guessed = odds * likelier if first > second else likelier
-        on_guess, on_engaged = (
-            weights[n] * guessed,
-            weights[n] * (likelier if first > second else odds * likelier),
-        )
+        value, on_engaged, on_guess, ze, zg = _weigh_states(log_times[n], means, scales, levels)
+        on_engaged, on_guess = weights[n] * on_engaged, weights[n] * on_guess
         total += weights[n] * value
         engaged += on_engaged
         engaged_z += on_engaged * ze
         engaged_square += on_engaged * ze * ze
         guess_z += on_guess * zg
         guess_square += on_guess * zg * zg
-        if report.size:
-            report[2 * n], report[2 * n + 1] = value - log_times[n] - 0.5 * LOG_2PI, guessed
     return total, engaged, engaged_z, engaged_square, guess_z, guess_square
 
 
@@ -98,9 +97,10 @@ def mixture(parameters: Any, derivatives: Any, packed: Any, report: Any) -> floa
             not_engaged + guess_level[correct[cell]] - log_sigmas[1],
         )
         means = (linear[0], linear[1])
-        sums = _sum_states(
-            log_times[first:last], weights[first:last], means, scales, levels, out[2 * first :]
-        )
+        sums = _sum_states(log_times[first:last], weights[first:last], means, scales, levels)
+        for row in range(first, last if out.size else first):
+            states = _weigh_states(log_times[row], means, scales, levels)
+            out[2 * row], out[2 * row + 1] = states[0] - log_times[row] - 0.5 * LOG_2PI, states[2]
         total += sums[0]
         linear[0], linear[1] = sums[2] * scales[0], sums[4] * scales[1]
         linear[2] = sums[1] - counts[cell] * exp(linear[2] + not_engaged)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
+from scipy.special import ndtri
 
 from ..models.recipe import Arrays
 
@@ -89,23 +90,49 @@ class Mixing:
     ess_of: str
 
 
+def _normal_scores(values: np.ndarray) -> np.ndarray:
+    """Rank-normalise each row. ArviZ would do the same, but a row at a time and several times slower."""
+    n = values.shape[1]
+    order, scores = np.argsort(values, axis=1), np.empty(values.shape)
+    ranked, places = np.take_along_axis(values, order, 1), np.arange(n)
+    # Equal values, as a rejected move leaves, share the mean of their ranks.
+    first = np.maximum.accumulate(np.where(np.diff(ranked, prepend=np.nan) != 0, places, 0), axis=1)
+    last = np.minimum.accumulate(np.where(np.diff(ranked, append=np.nan) != 0, places, n)[:, ::-1], axis=1)
+    np.put_along_axis(
+        scores, order, ndtri((np.arange(2 * n) / 2 + 5 / 8) / (n + 1 / 4))[first + last[:, ::-1]], 1
+    )
+    return scores
+
+
+def _diagnose(values: np.ndarray) -> tuple[float, float]:
+    """The largest R-hat and smallest bulk ESS of an array of shape (element, chain, draw)."""
+    rows = values.reshape(len(values), -1)
+    bulk, tails = (
+        _normal_scores(own).reshape(values.shape) for own in (rows, abs(rows - np.median(rows, 1)[:, None]))
+    )
+    # R-hat needs two chains, so a single one is cut in half.
+    shape = (len(values), max(values.shape[1], 2), -1)
+    with np.errstate(all="ignore"):
+        r_hat = array_stats.rhat(np.concatenate([bulk.reshape(shape), tails.reshape(shape)]), method="split")
+        return np.nan_to_num(r_hat, nan=1.0).max(), np.nan_to_num(array_stats.ess(bulk, method="mean")).min()
+
+
 def measure_mixing(variables: Arrays) -> Mixing:
     """From arrays of shape (chain, draw, ...). Elements that never move, or are not finite, do not count."""
-    r_hats, sizes = {}, {}
+    worst: dict[str, Any] = {}
     for name, values in variables.items():
-        flat = values.reshape(*values.shape[:2], -1).astype(float, copy=False)
-        flat = flat[..., np.isfinite(flat).all((0, 1)) & (flat != flat[:1, :1]).any((0, 1))]
-        if flat.size:
-            # R-hat needs two chains, so a single one is cut in half.
-            halves = (
-                flat if len(flat) > 1 else flat[0, : flat.shape[1] // 2 * 2].reshape(2, -1, flat.shape[2])
+        flat = values.reshape(*values.shape[:2], -1)[:, : values.shape[1] // 2 * 2]
+        moving = np.flatnonzero(np.isfinite(flat).all((0, 1)) & (flat != flat[:1, :1]).any((0, 1)))
+        if moving.size:
+            batches = np.array_split(moving, -(-len(moving) // 16))
+            figures = np.array(
+                [_diagnose(np.moveaxis(flat[..., own], -1, 0).astype(float, order="C")) for own in batches]
             )
-            with np.errstate(all="ignore"):
-                r_hats[name] = np.nan_to_num(
-                    array_stats.rhat(halves, chain_axis=0, draw_axis=1), nan=np.inf
-                ).max()
-                sizes[name] = np.nan_to_num(array_stats.ess(flat, chain_axis=0, draw_axis=1)).min()
-    if not sizes:
+            worst[name] = float(figures[:, 0].max()), float(figures[:, 1].min())
+    if not worst:
         return Mixing(np.inf, "every variable", 0.0, "every variable")
-    worst, fewest = max(r_hats, key=r_hats.__getitem__), min(sizes, key=sizes.__getitem__)
-    return Mixing(float(r_hats[worst]), worst, float(sizes[fewest]), fewest)
+    least_mixed, fewest = (
+        max(worst, key=lambda name: worst[name][0]),
+        min(worst, key=lambda name: worst[name][1]),
+    )
+    return Mixing(worst[least_mixed][0], least_mixed, worst[fewest][1], fewest)

@@ -136,6 +136,15 @@ def _is_typical(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> b
     return bool(0.1 < np.median(fall / (0.5 * (z**2).sum(1))) < 30)
 
 
+def misfit(posterior: Posterior, gaussian: Gaussian, rng: np.random.Generator) -> float:
+    """How far the posterior's gradient is from a Gaussian's at that one's draws: 0 if they are the same."""
+    z = rng.standard_normal((15, posterior.size))
+    values, gradients = posterior.at(gaussian.to_posterior(z))
+    return float(
+        np.median(np.where(np.isfinite(values), ((gradients @ gaussian.scale + z) ** 2).mean(1), np.inf))
+    )
+
+
 def starting_points(
     posterior: Posterior, stated: list[dict], rng: np.random.Generator, count: int
 ) -> np.ndarray:

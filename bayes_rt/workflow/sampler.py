@@ -120,6 +120,8 @@ def _draw(
         tune=tune,
         draws=draws,
         target_accept=settings.target_accept,
+        # This integrator is exact for a standard normal, which allows half again as long a step.
+        exact_normal_trajectory=gaussians[0] is not None,
     )
 
 

@@ -28,10 +28,11 @@ from ..parameters import ItemModelParameters
     RUN_START,
     SCORE,  # 0 where missing or graded
     LOG_TIME,  # NaN where missing or censored
+    TIME_SUMS,  # per item, of its log times and their squares
     ROW_CENSORED_START,
     CENSORED_ITEM,
     LOG_LIMIT,
-) = range(20)
+) = range(21)
 
 # Places in the parameter vector, in the order of ItemModelParameters.
 (
@@ -140,6 +141,7 @@ def arrange(
             *runs,
             linear[first][inside].astype(np.int8),
             log_times[inside] if timed else np.empty(0),
+            np.column_stack([np.nansum(log_times, axis=0), np.nansum(log_times**2, axis=0)]),
             starts(censored.sum(1)),
             np.nonzero(censored)[1],
             np.log([time_limit]),

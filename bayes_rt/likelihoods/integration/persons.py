@@ -57,6 +57,8 @@ def _score_sums(scores: np.ndarray, slope: np.ndarray, general: np.ndarray) -> t
 
 # Rows of the table of the items' time parameters.
 _INTENSITY, _LOADING, _GENERAL, _WEIGHT, _NORMALISER = range(5)
+# Rows of the items' sums that follow the six of the moments.
+_BY_SPEED, _BY_GENERAL = 6, 7
 
 
 @step
@@ -72,8 +74,10 @@ def _time_items(values: np.ndarray, packed: Any) -> np.ndarray:
     return items
 
 
-@loop
-def _add_times(log_times: np.ndarray, items: np.ndarray, first: int, person: np.ndarray) -> None:
+@inline
+def _add_times(
+    log_times: np.ndarray, items: np.ndarray, first: int, person: np.ndarray, bifactor: bool
+) -> None:
     intensity, loading, general = items[_INTENSITY, first:], items[_LOADING, first:], items[_GENERAL, first:]
     weights, normaliser = items[_WEIGHT, first:], items[_NORMALISER, first:]
     constant = on_speed = on_general = speed_precision = general_precision = cross = 0.0
@@ -84,10 +88,11 @@ def _add_times(log_times: np.ndarray, items: np.ndarray, first: int, person: np.
             residual = weight = jacobian = 0.0
         constant += jacobian + 0.5 * weight * residual * residual
         on_speed += weight * f * residual
-        on_general += weight * h * residual
         speed_precision += weight * f * f
-        general_precision += weight * h * h
-        cross += weight * f * h
+        if bifactor:
+            on_general += weight * h * residual
+            general_precision += weight * h * h
+            cross += weight * f * h
     person[CONSTANT] -= constant
     person[SPEED_LINEAR] -= on_speed
     person[OUTER_LINEAR] += on_general
@@ -142,8 +147,11 @@ def gather_evidence(values: np.ndarray, packed: Any, persons: np.ndarray) -> Non
                 item, start, stop = run_item[run], run_start[run], run_start[run + 1]
                 sums = _score_sums(scores[start:stop], slope[item:], second[item:])
                 on_ability, on_general = on_ability + sums[0], on_general + sums[1]
-                if timed:
-                    _add_times(log_times[start:stop], items, item, person)
+                # With the flag written out, the HM gets a loop without the general factor's terms.
+                if bifactor:
+                    _add_times(log_times[start:stop], items, item, person, True)
+                elif timed:
+                    _add_times(log_times[start:stop], items, item, person, False)
             person[ABILITY_TILT], person[GENERAL_TILT] = on_ability, on_general
             if not bifactor:
                 person[OUTER_LINEAR] = on_ability
@@ -233,24 +241,66 @@ def settle_uncensored(
     return total, node
 
 
+@inline
+def _add_time_sums(
+    log_times: np.ndarray, first: int, moments: Any, sums: np.ndarray, totals: np.ndarray
+) -> None:
+    """Add a person to the items' sums of log time by each factor, and of the factors' moments.
+
+    A person who has most times adds the moments to `totals`, which stand for all items, and takes them back
+    from the items that are missing.
+    """
+    n, speed, general, bifactor = log_times.size, moments[1], moments[3], moments[4] > 0
+    by_speed, by_general, missing = sums[_BY_SPEED, first:], sums[_BY_GENERAL, first:], 0
+    for j in range(n):
+        seen = log_times[j] == log_times[j]
+        by_speed[j] += log_times[j] * speed if seen else 0.0
+        missing += not seen
+    if bifactor:
+        for j in range(n):
+            by_general[j] += log_times[j] * general if log_times[j] == log_times[j] else 0.0
+    if n == sums.shape[1] and 4 * missing < n:
+        for k in range(len(moments)):
+            totals[k] += moments[k]
+        for j in range(n if missing else 0):
+            if log_times[j] != log_times[j]:
+                for k in range(len(moments)):
+                    sums[k, j] -= moments[k]
+    else:
+        for k in range(len(moments) if bifactor else 3):
+            row, moment = sums[k, first:], moments[k]
+            for j in range(n):
+                row[j] += moment if log_times[j] == log_times[j] else 0.0
+
+
 @loop
-def _add_residuals(log_times: np.ndarray, items: np.ndarray, first: int, moments: Any, sums: Any) -> None:
-    """Add the expected residual e of each time: sums of e, e speed, e general, and e^2 / variance - 1."""
-    intensity, loading, general = items[_INTENSITY, first:], items[_LOADING, first:], items[_GENERAL, first:]
-    plain, by_speed, by_general, squared = sums[0, first:], sums[1, first:], sums[2, first:], sums[3, first:]
-    weights = items[_WEIGHT, first:]
-    speed, speed_square, eta, eta_square, cross = moments
-    for j in range(log_times.size):
-        residual, f, h, seen = log_times[j] - intensity[j], loading[j], general[j], 1.0
-        if residual != residual:
-            residual = f = h = seen = 0.0
-        e = residual + f * speed - h * eta
-        e_speed = residual * speed + f * speed_square - h * cross
-        e_general = residual * eta + f * cross - h * eta_square
-        plain[j] += e
-        by_speed[j] += e_speed
-        by_general[j] += e_general
-        squared[j] += weights[j] * (residual * e + f * e_speed - h * e_general) - seen
+def _credit_times(
+    values: np.ndarray, packed: Any, items: Any, sums: Any, totals: Any, gradient: np.ndarray
+) -> None:
+    """Add the time parameters' gradient, from the expected residuals e = log time - its mean."""
+    plain, d_general = reals(packed, at.TIME_SUMS), part(gradient, packed, at.GENERAL_TIME_LOADING)
+    for j in range(items.shape[1]):
+        count, speed, speed_square = totals[0] + sums[0, j], totals[1] + sums[1, j], totals[2] + sums[2, j]
+        eta, eta_square, cross = totals[3] + sums[3, j], totals[4] + sums[4, j], totals[5] + sums[5, j]
+        intensity, f, h, weight = (
+            items[_INTENSITY, j],
+            items[_LOADING, j],
+            items[_GENERAL, j],
+            items[_WEIGHT, j],
+        )
+        # Sums of r = log time - intensity: alone, squared, and by each factor.
+        r = plain[2 * j] - count * intensity
+        r_square = plain[2 * j + 1] - intensity * (plain[2 * j] + r)
+        r_speed, r_general = sums[_BY_SPEED, j] - intensity * speed, sums[_BY_GENERAL, j] - intensity * eta
+        e_speed, e_general = r_speed + f * speed_square - h * cross, r_general + f * cross - h * eta_square
+        e_square = r_square + f * (r_speed + e_speed) - h * (r_general + e_general)
+        part(gradient, packed, at.TIME_INTENSITY)[j] += weight * (r + f * speed - h * eta)
+        part(gradient, packed, at.SPEED_LOADING)[j] -= weight * e_speed
+        part(gradient, packed, at.TIME_SD)[j] += (weight * e_square - count) / part(
+            values, packed, at.TIME_SD
+        )[j]
+        if d_general.size:
+            d_general[j] += weight * e_general
 
 
 @step
@@ -261,13 +311,13 @@ def spread_gradient(values: np.ndarray, packed: Any, persons: np.ndarray, gradie
         part(gradient, packed, at.GENERAL_SCORE_LOADING),
     )
     bifactor, items = d_general.size > 0, _time_items(values, packed)
-    timed, sums = items.shape[1] > 0, np.zeros((4, items.shape[1]))
+    timed, sums = items.shape[1] > 0, np.zeros((_BY_GENERAL + 1, items.shape[1]))
     d_ability_effect = part(gradient, packed, at.ABILITY_EFFECT)
     d_speed_effect = part(gradient, packed, at.SPEED_EFFECT)
     covariates, scores = reals(packed, at.COVARIATES), small_integers(packed, at.SCORE)
     row_runs, run_item = integers(packed, at.ROW_RUN_START), integers(packed, at.RUN_ITEM)
     run_start, log_times = integers(packed, at.RUN_START), reals(packed, at.LOG_TIME)
-    weights = reals(packed, at.WEIGHT)
+    weights, totals = reals(packed, at.WEIGHT), np.zeros(_BY_SPEED)
     for group in range(part(values, packed, at.ABILITY_SD).size):
         ability_sd, speed_sd, rho = _population(values, packed, group)
         k = 1 / (1 - rho * rho)
@@ -286,22 +336,17 @@ def spread_gradient(values: np.ndarray, packed: Any, persons: np.ndarray, gradie
             if d_ability_effect.size:
                 add_scaled(d_ability_effect, own, weight * k * (a - rho * b) / ability_sd)
                 add_scaled(d_speed_effect, own, weight * k * (b - rho * a) / speed_sd)
-            moments = (speed, person[SPEED + 1], 0.0, 0.0, 0.0)
-            if bifactor:
-                moments = (
-                    speed,
-                    person[SPEED + 1],
-                    person[GENERAL],
-                    person[GENERAL + 1],
-                    person[CROSS_MOMENT],
-                )
+            eta = (
+                (person[GENERAL], person[GENERAL + 1], person[CROSS_MOMENT]) if bifactor else (0.0, 0.0, 0.0)
+            )
+            moments = (1.0, speed, person[SPEED + 1], eta[0], eta[1], eta[2])
             for run in range(row_runs[row], row_runs[row + 1]):
                 item, start, stop = run_item[run], run_start[run], run_start[run + 1]
                 add_scaled(d_slope[item : item + stop - start], scores[start:stop], weight * ability)
                 if bifactor:
-                    add_scaled(d_general[item : item + stop - start], scores[start:stop], moments[2])
+                    add_scaled(d_general[item : item + stop - start], scores[start:stop], eta[0])
                 if timed:
-                    _add_residuals(log_times[start:stop], items, item, moments, sums)
+                    _add_time_sums(log_times[start:stop], item, moments, sums, totals)
         part(gradient, packed, at.ABILITY_MEAN)[group] += k * (sum_a - rho * sum_b) / ability_sd
         part(gradient, packed, at.ABILITY_SD)[group] += (k * (aa - rho * ab) - n) / ability_sd
         if timed:
@@ -311,9 +356,4 @@ def spread_gradient(values: np.ndarray, packed: Any, persons: np.ndarray, gradie
             part(gradient, packed, at.CORRELATION)[0] += k * (
                 n * rho + k * ((1 + rho * rho) * ab - rho * (aa + bb))
             )
-    for j in range(items.shape[1]):
-        part(gradient, packed, at.TIME_INTENSITY)[j] += items[_WEIGHT, j] * sums[0, j]
-        part(gradient, packed, at.SPEED_LOADING)[j] -= items[_WEIGHT, j] * sums[1, j]
-        part(gradient, packed, at.TIME_SD)[j] += sums[3, j] / part(values, packed, at.TIME_SD)[j]
-        if bifactor:
-            part(gradient, packed, at.GENERAL_TIME_LOADING)[j] += items[_WEIGHT, j] * sums[2, j]
+    _credit_times(values, packed, items, sums, totals, gradient)
