@@ -17,7 +17,7 @@ from .linking import Link, check_link
 from .summaries import summarise
 
 # The columns of a table of persons that are points on the ability scale, and those that are lengths on it.
-_POINTS = r"(ability|wle)(_lower|_upper)?|(ability_)?(pv|plausible_value)_?\d+"
+_POINTS = r"ability(_lower|_upper|_pv\d+)?|wle"
 _LENGTHS = r"ability_sd|wle_se|link_error"
 
 
