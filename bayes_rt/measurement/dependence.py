@@ -26,7 +26,6 @@ KINDS = {
 }
 _LOADINGS = ("general_score_loading", "general_time_loading")
 _CURVE_DRAWS = 2000
-_SHIFT_DRAWS = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +51,8 @@ class Dependence:
         A row per ``person`` and ``item``, answered or not, with the person's ``general``. ``accuracy_shift``
         is the expected accuracy minus that at general factor 0, and ``log_time_shift`` is h times the general
         factor, both at the posterior means. Each has a posterior _sd, from 200 joint draws and so to about
-        5%. ``time_ratio`` is the factor by which the time changes.
+        5% (beyond 1,000 persons fewer, down to 50 and 10%). ``time_ratio`` is the factor by which the time
+        changes.
     correlations
         A row per ``loading`` and item ``parameter``: their correlation ``corr`` over these items, with _sd,
         _lower, _upper and ``p_positive``. NaN where all items share a loading. Difficulty divides by the
@@ -238,7 +238,8 @@ def _shifts(
     accuracy: np.ndarray,
     rng: np.random.Generator,
 ) -> pd.DataFrame:
-    kept, spreads = spaced(bank.n_draws, _SHIFT_DRAWS), []
+    size = int(np.clip(200_000 // len(scoring.data.persons), 50, 200))
+    kept, spreads = spaced(bank.n_draws, size), []
     draws = scoring.draws.at(kept)
     for block in scoring.blocks(3 * len(kept)):
         assert block.family is not None

@@ -150,7 +150,7 @@ def observed_means(
         sums[0, item, place],
         sums[1:, item, place] / sums[0, item, place],
     )
-    ability, points = np.empty(len(n)), np.linspace(*span, 2001)
+    ability, points = np.empty(len(n)), np.linspace(span[0], span[1], 2001)
     for j in np.unique(item):
         ability[item == j] = np.interp(expected[item == j], bank.expected_score(j, points)[0], points)
     top, error = bank.n_categories[item] - 1, np.sqrt(variance * overlap / n)

@@ -53,7 +53,7 @@ def thinned(draws: ItemModelParameters, bank: ItemBank, size: int) -> ItemModelP
         for name, values in draws._asdict().items()
     }
     moved["ability_speed_corr"] = np.tanh(shifted(np.arctanh(draws.ability_speed_corr)))
-    for item in np.flatnonzero(bank.graded & (bank.n_categories > 2)):
+    for item in np.flatnonzero(bank.graded & (bank.n_categories > 2)).tolist():
         own = moved["intercept"][:, bank.steps(item)]
         own[:, 1:] = own[:, :1] + scaled(np.diff(draws.intercept[:, bank.steps(item)])).cumsum(1)
     return ItemModelParameters(**moved)

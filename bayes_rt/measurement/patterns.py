@@ -45,7 +45,7 @@ def merge(bank: ItemBank, scores: np.ndarray, *others: np.ndarray) -> tuple[np.n
 def largest_information(bank: ItemBank) -> np.ndarray:
     """About the most information that each item gives at any ability: the most at and between its steps."""
     largest, difficulty = bank.discrimination[0] ** 2 / 4, bank.difficulty[0]
-    for item in np.flatnonzero(bank.n_categories > 2):
+    for item in np.flatnonzero(bank.n_categories > 2).tolist():
         steps = difficulty[bank.steps(item)]
         points = np.append(steps, np.linspace(steps.min(), steps.max(), 8 * len(steps) + 1))
         largest[item] = max(largest[item], bank.information(item, points).max())

@@ -91,7 +91,8 @@ def person_scores(
         prepare(source, new_data, ability_mean, ability_sd, covariates),
         np.random.default_rng(random_seed),
     )
-    data, attributes = scoring.data, {}
+    data = scoring.data
+    attributes: dict[str, Any] = {}
     check_size(
         "plausible values (persons x plausible_values)", plausible_values * len(data.persons), MAX_CELLS
     )
@@ -118,7 +119,8 @@ def _named(factor: str, *values: np.ndarray) -> Columns:
 
 
 def _mixed(scoring: Scoring, ends: tuple[float, float], size: int) -> tuple[Columns, dict[str, Any]]:
-    mixture, columns = mix(scoring, size), {}
+    mixture = mix(scoring, size)
+    columns: Columns = {}
     for name, moments in mixture.moments.items():
         mean, sd, limits = describe(moments, ends)
         columns |= _named(name, *(values[mixture.row_of_person] for values in (mean, sd, *limits.T)))

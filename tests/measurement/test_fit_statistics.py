@@ -125,11 +125,6 @@ def test_few_tests_without_dependence_get_a_flag(persons, repeats):
 def test_person_fit_p_values_are_calibrated(builder, categories, options):
     record, values, _ = simulated(np.random.default_rng(6), builder, 20_000, categories, **options)
     p_values = brt.person_fit(fit_at(record, values)).filter(like="p_value")
-        builder,
-        options,
-        [(p_values < a).mean().tolist() for a in (0.05, 0.01)],
-        p_values.isna().mean().tolist(),
-    )
     assert p_values.notna().mean().min() > 0.99
     assert (p_values < 0.05).mean().between(0.035, 0.06).all()
     assert (p_values < 0.01).mean().between(0.005, 0.014).all()
@@ -160,3 +155,19 @@ def test_an_item_that_nobody_answered_has_no_figures():
     assert brt.item_fit(table, frame).loc["q1"].drop("n_answered").isna().all()
     assert len(brt.local_dependence(table, frame)) == 3
     assert set(brt.observed_means(table, frame).item) == {"q0", "q2", "q3"}
+
+
+@pytest.mark.study
+def test_false_alarms_stay_rare_when_the_parameters_are_estimated():
+    rng, alarms, small = np.random.default_rng(9), 0, []
+    for seed in range(30):
+        table = random_table(rng, ["2pl", "2pl", "gpcm"] * 5, steps=2)
+        frame = with_holes(rng, answers(rng, table, rng.normal(size=500)), 0.1)
+        model = brt.gpcm(brt.Responses.from_wide(frame, scores="q*"))
+        fit = brt.sample(model, draws=500, chains=2, random_seed=seed, progress=False)
+        pairs = brt.local_dependence(fit)
+        alarms += pairs.flag.any()
+        small.append([(pairs.p_value < 0.05).mean(), (brt.person_fit(fit).score_p_value < 0.05).mean()])
+    print(f"{alarms} of 30 tests had a flag; p < 0.05 for pairs and persons: {np.mean(small, axis=0)}")
+    assert alarms <= stats.binom.ppf(0.995, 30, 0.05)
+    assert (np.mean(small, axis=0) < 0.06).all() and (np.mean(small, axis=0) > 0.02).all()
