@@ -122,6 +122,8 @@ def _draw(
         target_accept=settings.target_accept,
         # This integrator is exact for a standard normal, which allows half again as long a step.
         exact_normal_trajectory=gaussians[0] is not None,
+        # Its step would otherwise grow to pi, half an orbit, which only mirrors a point about the centre.
+        max_step_size=1.5,
     )
 
 
