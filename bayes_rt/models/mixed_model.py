@@ -90,7 +90,7 @@ def _defaults(trials: Trials, lognormal: bool, stated: Mapping[str, Any]) -> dic
         centre, spread, slope, scale = round(log_unit_shift(trials.time_unit) - 0.5, 1), 1.2, 0.3, 0.4
     else:
         scale = 5.0 if trials.time_unit is None else 0.25 / SECONDS_PER_UNIT[trials.time_unit]
-        centre, spread, slope = 0.0 if trials.time_unit is None else 2 * scale, 2 * scale, scale
+        centre, spread, slope = 0.0 if trials.time_unit is None else 5 * scale, 2 * scale, scale
     defaults = slope_defaults(predictor.matrix, predictor.terms, (centre, spread), slope)
     defaults |= {
         "sigma": Prior("HalfNormal", sigma=2 * scale),
