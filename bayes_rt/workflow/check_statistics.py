@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..data import Responses, Trials
+from .fitted import grouping_factors
 
 TIME_ACCURACY = "time-accuracy residual correlation"
 SCORE_BY_TIME = "score by residual time"
@@ -88,27 +89,27 @@ def _mean(values: np.ndarray, seen: np.ndarray, axis: int) -> np.ndarray:
     return np.where(seen, values, 0).sum(axis, keepdims=True) / seen.sum(axis, keepdims=True)
 
 
-def centred(values: np.ndarray, seen: np.ndarray, axis: int = 0) -> np.ndarray:
+def _centred(values: np.ndarray, seen: np.ndarray, axis: int = 0) -> np.ndarray:
     """Deviations from the mean of the cells that are seen, and 0 in the others."""
     return np.where(seen, values - _mean(values, seen, axis), 0)
 
 
-def correlations(first: np.ndarray, second: np.ndarray, seen: np.ndarray) -> np.ndarray:
+def _correlations(first: np.ndarray, second: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Between the matching columns of two matrices."""
-    first, second = centred(first, seen), centred(second, seen)
+    first, second = _centred(first, seen), _centred(second, seen)
     return (first * second).sum(0) / np.sqrt((first * first).sum(0) * (second * second).sum(0))
 
 
-def rest_scores(data: Responses) -> tuple[np.ndarray, np.ndarray]:
+def _rest_scores(data: Responses) -> tuple[np.ndarray, np.ndarray]:
     """Each person's mean score on the other items, less those items' means; and where that is defined."""
     seen = data.scores >= 0
-    deviations, others = centred(data.scores, seen), seen.sum(1, keepdims=True) - 1
+    deviations, others = _centred(data.scores, seen), seen.sum(1, keepdims=True) - 1
     return (deviations.sum(1, keepdims=True) - deviations) / np.maximum(others, 1), seen & (others > 0)
 
 
 def _residuals(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """What is left without the item's mean and then the person's."""
-    return centred(centred(values, seen), seen, axis=1)
+    return _centred(_centred(values, seen), seen, axis=1)
 
 
 def _score_statistics(data: Responses) -> Iterator[Statistic]:
@@ -132,7 +133,7 @@ def _score_statistics(data: Responses) -> Iterator[Statistic]:
     in_bins = np.bincount(sums // width, minlength=len(labels))
     yield Statistic("share of persons", in_bins / len(sums), "sum score", labels, 1 / len(sums))
     yield Statistic("SD of sum scores", sums.std(), step=1 / len(sums))
-    yield Statistic("item-rest correlation", correlations(shares, *rest_scores(data)), "item", items)
+    yield Statistic("item-rest correlation", _correlations(shares, *_rest_scores(data)), "item", items)
     if 2 < len(items) <= _MOST_LEVELS:
         residuals = _residuals(shares, seen)
         residuals /= np.maximum(np.linalg.norm(residuals, axis=0), 1e-12)
@@ -161,17 +162,17 @@ def _time_statistics(data: Responses, times: np.ndarray) -> Iterator[Statistic]:
         yield from _quantiles(
             name, *_runs(times[seen], groups, len(data.group_labels)), "group", data.group_labels
         )
-    slowness = _mean(centred(log_times, seen), seen, axis=1)
+    slowness = _mean(_centred(log_times, seen), seen, axis=1)
     yield Statistic("SD of persons' mean log time", slowness[seen.any(1)].std())
 
     both, shares = seen & (data.scores >= 0), data.scores / (data.n_categories - 1)
     if len(items) > 1 and both.any():
-        success = _mean(centred(shares, both), both, axis=1)
-        overall = correlations(success, slowness, both.any(1, keepdims=True))
+        success = _mean(_centred(shares, both), both, axis=1)
+        overall = _correlations(success, slowness, both.any(1, keepdims=True))
         yield Statistic("correlation of persons' mean score and mean log time", overall)
         scores, lateness = _residuals(shares, both), _residuals(log_times, both)
-        yield Statistic(TIME_ACCURACY, correlations(scores[both], lateness[both], both[both]))
-        yield Statistic(TIME_ACCURACY, correlations(scores, lateness, both), "item", items)
+        yield Statistic(TIME_ACCURACY, _correlations(scores[both], lateness[both], both[both]))
+        yield Statistic(TIME_ACCURACY, _correlations(scores, lateness, both), "item", items)
         yield _means(SCORE_BY_TIME, shares[both], _fifths(lateness[both]), "fifth of responses", _FIFTHS)
 
 
@@ -194,8 +195,8 @@ def _runs(values: np.ndarray, codes: np.ndarray, n_levels: int) -> tuple[np.ndar
 
 
 def _partitions(data: Trials) -> Iterator[tuple[str, np.ndarray, list[str]]]:
-    """Each way to split the trials: by condition, by quarter of a continuous predictor, or by person or item."""
-    factors = {group.factor for predictor in data.predictors.values() for group in predictor.groups}
+    """The splits of the trials: by condition, by quarter of a continuous predictor, by person or item."""
+    factors = grouping_factors(data)
     for name, column in data.frame.items():
         if name not in factors and column.nunique() > _MOST_CONDITIONS and column.dtype.kind in "iuf":
             column = pd.qcut(column, 4, duplicates="drop")

@@ -22,7 +22,7 @@ from .graphs import Program
 from .misfit import FALSE_ALARM_RATE, adjusted_probabilities, standardise
 from .plausibility import Rule, rules_for
 from .resources import one_blas_thread, settled_seed, whole_number
-from .simulation import Simulator
+from .simulation import Simulation, Simulator
 
 # Larger data are checked on a random part, of this many responses or trials but at least this many persons.
 _MOST_CELLS, _FEWEST_PERSONS = 60_000, 500
@@ -96,8 +96,7 @@ def _bounded(model: pm.Model, rng: np.random.Generator) -> tuple[pm.Model, tuple
     return with_units(recipe, np.sort(rng.choice(total, most, replace=False))), (note,)
 
 
-def _outcomes(simulator: Simulator, rng: np.random.Generator, given: Arrays | None = None) -> Any:
-    simulation = simulator(rng, given)
+def _outcomes(simulation: Simulation) -> Any:
     return simulation.observations if simulation.data is None else simulation.data
 
 
@@ -192,13 +191,14 @@ def prior_check(
     rng, is_design = np.random.default_rng(seed), recipe_of(model).is_design
     model, notes = _bounded(model, rng)
     simulator = Simulator(model)
-    observed = _observed(model, _outcomes(simulator, rng))
+    observed = _observed(model, _outcomes(simulator(rng)))
     rules, shares = rules_for(observed, is_design), []
 
     def simulated() -> Iterator[Any]:
         for _ in range(n_simulations):
-            data = _outcomes(simulator, rng)
-            cases = [np.asarray(rule.cases(data)) for rule in rules]
+            simulation = simulator(rng)
+            data, parameters = _outcomes(simulation), simulation.parameters
+            cases = [np.asarray(rule.cases(parameters if rule.of_parameters else data)) for rule in rules]
             shares.append([own.mean() if own.size else np.nan for own in cases])
             yield data
 
@@ -260,7 +260,7 @@ def _dependence(draws: Arrays) -> str:
     elif (loadings == loadings[:, :1]).all():
         step = 'Loadings that differ by item, general="free", are the next step.'
     else:
-        step = "The general factor does not explain it all: look for fast guesses, and time-outs scored as wrong."
+        step = "The general factor leaves some of it: look for fast guesses and time-outs scored as wrong."
     return f"Time and accuracy still depend on each other within persons and items. {step}"
 
 
@@ -316,7 +316,7 @@ def posterior_check(
         simulated = _replicates(recipe_of(model), recipe_of(part), draws, rng)
     else:
         simulator = Simulator(model)
-        simulated = (_outcomes(simulator, rng, pick(draws, n)) for n in range(n_simulations))
+        simulated = (_outcomes(simulator(rng, pick(draws, n))) for n in range(n_simulations))
     first = next(simulated)
     statistics, values = _measured(_observed(part, first), itertools.chain([first], simulated))
 

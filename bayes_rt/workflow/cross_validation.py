@@ -68,19 +68,26 @@ def _by_unit(pointwise: Pointwise, n_draws: int) -> Iterator[np.ndarray]:
             yield (chunk + first[units]).T
 
 
+def _smoothed(log_likelihood: np.ndarray) -> tuple[float, float]:
+    """One unit's elpd and Pareto k."""
+    # A unit whose likelihood does not depend on the draw, such as a blank person, needs no weights.
+    if np.ptp(log_likelihood) < 1e-5:
+        return log_likelihood.mean(), -math.inf
+    try:
+        return array_stats.loo(log_likelihood, chain_axis=None, draw_axis=-1)[:2]
+    except ValueError:
+        # A stuck chain, or a handful of draws, leaves no tail to fit.
+        return math.log(len(log_likelihood)) - logsumexp(-log_likelihood), math.inf
+
+
 def importance_sampled(pointwise: Pointwise, n_draws: int) -> CrossValidation:
     """Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."""
-    elpd, pareto_k = [], []
     with one_blas_thread():
-        for chunk in _by_unit(pointwise, n_draws):
-            # A unit whose likelihood does not depend on the draw, such as a blank person, has no tail to fit.
-            own, k, varies = chunk.mean(1), np.full(len(chunk), -np.inf), np.ptp(chunk, axis=1) > 1e-5
-            if varies.any():
-                own[varies], k[varies], _ = array_stats.loo(chunk[varies], chain_axis=None, draw_axis=-1)
-            elpd.append(own)
-            pareto_k.append(k)
-    ks, limit = np.concatenate(pareto_k), min(1 - 1 / math.log10(n_draws), 0.7)
-    return CrossValidation(np.concatenate(elpd), ks, np.flatnonzero(~(ks <= limit)))
+        chunks = [
+            np.array([_smoothed(unit) for unit in chunk], float) for chunk in _by_unit(pointwise, n_draws)
+        ]
+    (elpd, pareto_k), limit = np.concatenate(chunks).T, min(1 - 1 / math.log10(n_draws), 0.7)
+    return CrossValidation(elpd, pareto_k, np.flatnonzero(~(pareto_k <= limit)))
 
 
 def _predictive(model: pm.Model, draws: Arrays, n_units: int, fold: np.ndarray) -> np.ndarray:

@@ -53,6 +53,19 @@ def element_names(variable: xr.DataArray) -> list[str]:
     ]
 
 
+def grouping_factors(data: Any) -> set[str]:
+    """The columns that name the persons and items of trials."""
+    predictors = data.predictors.values() if isinstance(data, Trials) else ()
+    return {group.factor for predictor in predictors for group in predictor.groups}
+
+
+def sampled_persons(model: pm.Model) -> set[str]:
+    """The free variables with a value for each person, or for each level of a grouping factor."""
+    recipe = recipe_of(model)
+    factors, dims = grouping_factors(recipe.record.data), model.named_vars_to_dims
+    return {*recipe.latent, *(rv.name for rv in model.free_RVs if factors & set(dims.get(rv.name, ())))}
+
+
 def with_units(recipe: Recipe, rows: np.ndarray) -> pm.Model:
     """The same model for some of its persons or trials."""
     covariates = recipe.record.covariates

@@ -18,7 +18,7 @@ from scipy import linalg, optimize
 from ..data.names import listing
 from ..models.recipe import recipe_of
 from ..priors import PLAIN_NUMPY
-from .fitted import element_names, posterior_draws
+from .fitted import element_names, posterior_draws, sampled_persons
 from .geometry import MAX_DENSE
 from .graphs import Program
 from .resources import one_blas_thread
@@ -165,17 +165,17 @@ def _maximise(likelihood: _Likelihood) -> Maximum:
     reached = likelihood.parameters(point)
     size = np.maximum(np.abs(reached), 1)
     drift = (reached - likelihood.parameters(previous)) / size
-    moving = np.abs(reached) > _STEEPEST if steep else np.abs(drift) > _DRIFT
-    moving &= np.abs(drift) > _DRIFT
+    moving = (np.abs(drift) > _DRIFT) & (np.abs(reached) > _STEEPEST if steep else True)
     if steep or moving.any():
         # The variables to name are those whose own motion accounts for the drift.
         parts = np.abs(likelihood.jacobian(point)[:, moving] / size[moving]).sum(1) * np.abs(point - previous)
         names = [likelihood.labels[n] for n in np.argsort(-parts) if parts[n] >= 0.2 * parts.max()]
-        note = f"No finite maximum exists: the likelihood keeps rising as {listing(dict.fromkeys(names), 3)} diverges."
+        culprits = listing(dict.fromkeys(names), 3)
+        note = f"No finite maximum exists: the likelihood keeps rising with the size of {culprits}."
         return Maximum(n_parameters, math.nan, note)
     if not arrived:
         return Maximum(n_parameters, math.nan, "The search for the likelihood's maximum did not converge.")
-    # A variable that runs on while the parameters settle is nearing a bound, as the log of a vanishing SD does.
+    # A variable that runs on while the parameters settle nears a bound, as a vanishing SD's log does.
     running = np.abs(point - previous) > _DRIFT * np.maximum(np.abs(point), 10)
     edge = dict.fromkeys(np.array(likelihood.labels)[running].tolist())
     note = f"The maximum lies on a bound of {listing(edge, 3)}." if edge else ""
@@ -184,7 +184,7 @@ def _maximise(likelihood: _Likelihood) -> Maximum:
 
 def maximum_likelihood(model: pm.Model, fit: xr.DataTree) -> Maximum:
     """The maximum nearest to a fit of a builder's model, within the range that its priors allow."""
-    if recipe_of(model).latent:
+    if sampled_persons(model):
         return Maximum(math.nan, math.nan, "AIC and BIC do not apply: the persons cannot be integrated out.")
     likelihood = _Likelihood(model, fit)
     if len(likelihood.start) > MAX_DENSE:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..data import SECONDS_PER_UNIT, Responses, Trials
-from .check_statistics import correlations, rest_scores
+from ..models.recipe import Arrays
 
 _FASTEST_SECONDS = 0.05
 # With fewer answers or items, sound priors give extreme shares by chance.
@@ -23,13 +23,15 @@ _FEWEST_ANSWERS, _FEWEST_ITEMS = 20, 5
 class Rule:
     """At most the share `limit` of the prior's predictions may be as `event` says.
 
-    `cases` marks the implausible cases of one simulated data set. It gives none where the rule cannot judge.
+    `cases` marks the implausible cases of one simulated data set, or with `of_parameters` of the likelihood's
+    parameters behind it. It gives none where the rule cannot judge.
     """
 
     event: str
     limit: float
     cases: Callable[[Any], Any]
     advice: str
+    of_parameters: bool = False
 
 
 def _time_rules(times: Callable[[Any], np.ndarray], unit: str, slowest: tuple[float, str]) -> list[Rule]:
@@ -102,6 +104,9 @@ def _array_rules(name: str, observed: np.ndarray, values: Callable[[Any], np.nda
                 "The priors all but exclude data like yours.",
             ),
         ]
+    else:
+        event = f"values of {name} are off scale, as it has no unit and no observed spread to judge by"
+        rules.append(Rule(event, 0.25, lambda data: (), ""))
     return rules
 
 
@@ -126,20 +131,14 @@ def _extreme_persons(data: Responses) -> np.ndarray:
     return ((sums == 0) | (sums == seen @ (data.n_categories - 1)))[seen.sum(1) >= _FEWEST_ITEMS]
 
 
-def _scalability(data: Responses) -> np.ndarray:
-    """Each item's correlation with the rest, over the largest that its scores allow: Loevinger's idea."""
-    rest, seen = rest_scores(data)
-    ordered = [np.sort(np.where(seen, values, np.nan), axis=0) for values in (data.scores, rest)]
-    ratio = correlations(data.scores, rest, seen) / correlations(
-        ordered[0], ordered[1], ~np.isnan(ordered[0])
-    )
-    return ratio[np.isfinite(ratio) & (seen.sum(0) >= _FEWEST_ANSWERS) & (len(data.items) >= _FEWEST_ITEMS)]
+def _steepness(parameters: Arrays) -> np.ndarray:
+    """How far each item's logit moves over one SD of the persons."""
+    own = parameters["discrimination"] * parameters["ability_sd"].mean()
+    return np.hypot(own, parameters.get("general_score_loading", 0))
 
 
 @rules_for.register
 def _(data: Responses, is_design: bool) -> list[Rule]:
-    # Two rules ask for it, of one data set after another.
-    scalability = functools.lru_cache(maxsize=1)(_scalability)
     slopes = "discrimination or ability_sd"
     rules = [
         Rule(
@@ -155,16 +154,18 @@ def _(data: Responses, is_design: bool) -> list[Rule]:
             f"Narrow the priors of the items' location, or of {slopes}.",
         ),
         Rule(
-            "items sort the persons without error (scalability over 0.95)",
-            0.4,
-            lambda simulated: scalability(simulated) > 0.95,
-            f"Lower the prior of {slopes}.",
+            "items sort the persons almost without error (over 8 logits for one SD of the persons)",
+            0.15,
+            lambda parameters: _steepness(parameters) > 8,
+            f"Lower or narrow the prior of {slopes}.",
+            of_parameters=True,
         ),
         Rule(
-            "items are unrelated to the others (scalability under 0.05)",
-            0.5,
-            lambda simulated: scalability(simulated) < 0.05,
-            f"Raise the prior of {slopes}.",
+            "items measure almost nothing (under 0.1 logits for one SD of the persons)",
+            0.25,
+            lambda parameters: _steepness(parameters) < 0.1,
+            f"Raise or narrow the prior of {slopes}.",
+            of_parameters=True,
         ),
     ]
     if data.times is not None:

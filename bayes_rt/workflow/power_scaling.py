@@ -23,7 +23,7 @@ from ..data import check_choice, checked_keywords
 from ..data.names import counted, listing
 from ..models.recipe import Arrays, recipe_of
 from ..models.record import spaced
-from .fitted import caveats, element_names, model_of, pick, posterior_draws
+from .fitted import caveats, element_names, model_of, pick, posterior_draws, sampled_persons
 from .graphs import Program
 
 _MOST_DRAWS, _BATCH = 4000, 100
@@ -75,11 +75,11 @@ class PriorSensitivity:
 
 def _top_level(model: pm.Model) -> list[str]:
     """The variables whose priors are stated outright, and not through other variables."""
-    recipe, free = recipe_of(model), set(model.free_RVs)
+    recipe, free, persons = recipe_of(model), set(model.free_RVs), sampled_persons(model)
     return [
         rv.name
         for rv in model.free_RVs
-        if rv.name not in recipe.latent
+        if rv.name not in persons
         and (rv.name in recipe.record.priors or free.isdisjoint(ancestors(rv.owner.inputs)))
     ]
 
@@ -181,7 +181,8 @@ def prior_sensitivity(
             "There is nothing to scale: the priors, or the likelihood, are the same at all draws."
         )
 
-    shown = [name for name in draws if name not in recipe_of(model).latent]
+    persons = sampled_persons(model)
+    shown = [name for name in draws if name not in persons]
     parameters = np.hstack([draws[name].reshape(len(log_likelihood), -1) for name in shown]).astype(float)
     labels = np.array([(name, own) for name in shown for own in element_names(posterior[name])])
     varies = np.isfinite(parameters).all(0) & (parameters != parameters[0]).any(0)
