@@ -51,3 +51,11 @@ from .measurement.local_dependence import local_dependence as local_dependence
 from .measurement.person_fit import person_fit as person_fit
 from .measurement.dependence import dependence as dependence
 from .measurement.dependence import Dependence as Dependence
+from .workflow.bayes_factors import bayes_factor as bayes_factor
+from .workflow.bayes_factors import marginal_likelihood as marginal_likelihood
+from .workflow.sensitivity import sensitivity as sensitivity
+from .workflow.calibration import calibrate as calibrate
+from .workflow.calibration import recovery as recovery
+from .workflow.factor_calibration import calibrate_bayes_factor as calibrate_bayes_factor
+from .workflow.planning import plan_sample_size as plan_sample_size
+from .workflow.planning import plan_precision as plan_precision

@@ -33,8 +33,6 @@ class CompiledModel:
             raise ValueError(
                 f"NUTS needs continuous variables, but {discrete} are discrete. Sum them out, or use pm.sample."
             )
-        if not model.free_RVs:
-            raise ValueError("The model has no free variable: every parameter is fixed.")
         self.names = [rv.name for rv in model.free_RVs]
         self.variables = [model.rvs_to_values[rv] for rv in model.free_RVs]
         # Observations given as constants become data too, so that simulated ones can take their place.
@@ -44,9 +42,17 @@ class CompiledModel:
             if isinstance(value := model.rvs_to_values[rv], Constant)
         }
         with model:
-            self.density, cut = compile_density(self.with_swappable(model.logp()), self.variables)
+            self.log_density = self.with_swappable(model.logp())
+        self.density, cut = (
+            compile_density(self.log_density, self.variables) if self.variables else (None, [])
+        )
         self.data_program = Program(cut)
         self.data_types = [variable.dtype for variable in cut]
+
+    def given(self, data: Mapping[str, np.ndarray]) -> dict[Any, np.ndarray]:
+        """Data by name as values of the graph's variables."""
+        variables = {name: self.data_variable(name) for name in data}
+        return {variable: np.asarray(data[name], variable.dtype) for name, variable in variables.items()}
 
     def with_swappable(self, graphs: Any) -> Any:
         return graph_replace(graphs, self.swapped, strict=False) if self.swapped else graphs
@@ -106,10 +112,9 @@ class Posterior:
 
     def __init__(self, compiled: CompiledModel, data: Mapping[str, np.ndarray] | None = None) -> None:
         self.compiled, self.data = compiled, dict(data or {})
-        self._given = {
-            (variable := compiled.data_variable(name)): np.asarray(value, variable.dtype)
-            for name, value in self.data.items()
-        }
+        if compiled.density is None:
+            raise ValueError("The model has no free variable: every parameter is fixed.")
+        self._given = compiled.given(self.data)
         self._arrays = [
             np.asarray(value, dtype, order="C")
             for value, dtype in zip(compiled.data_program(self._given), compiled.data_types, strict=True)

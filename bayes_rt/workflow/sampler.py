@@ -10,12 +10,24 @@ from tqdm import tqdm
 from ..models.recipe import Arrays
 from ..models.record import spaced
 from .convergence import MAX_R_HAT, Mixing, Verdict, measure_mixing
-from .geometry import MAX_DENSE, Gaussian, Mirror, Mode, find_modes, fit_gaussian, rivals, starting_points
+from .geometry import (
+    MAX_DENSE,
+    Gaussian,
+    Mirror,
+    Mode,
+    find_modes,
+    fit_gaussian,
+    misfit,
+    rivals,
+    starting_points,
+)
 from .nuts import Chains, run_chains
 from .posterior import Posterior
 from .resources import one_blas_thread
 
 _WHITENED_TUNE, _ORDINARY_TUNE = 150, 1000
+# Where a mode's Gaussian misfits by more than this, a short pilot run finds a better one.
+_POOR_FIT, _PILOT_TUNE = 1.0, 60
 _RETUNED_ACCEPTANCE = (0.95, 0.99, 0.997)
 # The grid is refined if a finer one would move the log density of some draws against others by more than this.
 _GRID_TOLERANCE = 0.02
@@ -28,7 +40,7 @@ class Settings:
     draws: int = 1000
     chains: int = 4
     tune: int | None = None
-    target_accept: float = 0.8
+    target_accept: float | None = None
     cores: int = 1
     max_draws: int = 8000
     min_ess: float = 400
@@ -149,6 +161,11 @@ def _near(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> np.ndar
     return point
 
 
+def _whitening(posterior: Posterior, chains: Chains, around: Gaussian | None) -> Gaussian:
+    points = chains.rows[spaced(len(chains.rows), max(1000, 4 * posterior.size))]
+    return fit_gaussian(points, posterior.at(points)[1], around)
+
+
 def _first_run(
     posterior: Posterior, data: Any, settings: Settings, rng: np.random.Generator, bar: Any
 ) -> Run:
@@ -170,6 +187,11 @@ def _first_run(
         starts = np.resize(
             starting_points(posterior, stated, rng, settings.chains), (settings.chains, posterior.size)
         )
+    if len(rivals(modes)) == 1 and misfit(posterior, modes[0].gaussian, rng) > _POOR_FIT:
+        enough = max(2 * posterior.size, 160) // settings.chains
+        pilot = _draw(posterior, starts, gaussians, replace(settings, tune=_PILOT_TUNE), enough, rng, bar)
+        pilot = replace(pilot, points=mirror.fold(pilot.points, modes[0].gaussian.centre))
+        starts, gaussians = pilot.points[:, -1], [_whitening(posterior, pilot, gaussians[0])] * len(starts)
     chains = _draw(posterior, starts, gaussians, settings, settings.draws, rng, bar)
     return Run(
         posterior,
@@ -196,8 +218,7 @@ def _restart(run: Run, target_accept: float, rng: np.random.Generator, bar: Any)
     )
     ends, rows = run.ends, run.chains.rows
     if run.mixing.r_hat < 1.2 and posterior.size <= min(MAX_DENSE, len(rows) // 2):
-        points = rows[spaced(len(rows), max(1000, 4 * posterior.size))]
-        gaussians = [fit_gaussian(points, posterior.at(points)[1], None)] * len(ends)
+        gaussians = [_whitening(posterior, run.chains, None)] * len(ends)
         ends = run.chains.points[:, -1]
     elif not run.split_between_modes:
         gaussians = [None] * len(ends)
@@ -221,21 +242,25 @@ def run_sampler(
     posterior: Posterior, data: Any, settings: Settings, rng: np.random.Generator, bar: tqdm | None = None
 ) -> Run:
     """Sample a posterior whose model's own data, if a builder made it, are `data`."""
+    # In few dimensions a draw takes seven steps at either rate, and the shorter ones diverge less.
+    first_rate = settings.target_accept or (0.9 if posterior.size < 60 else 0.8)
+    settings, rate = replace(settings, target_accept=first_rate), first_rate
     with one_blas_thread():
         run = _first_run(posterior, data, settings, rng, bar)
         while (finer := _finer(run)) is not None:
             run = _first_run(finer, data, settings, rng, bar)
             run = replace(run, notes=("The integration grid was refined.",))
-        higher = [rate for rate in _RETUNED_ACCEPTANCE if rate > settings.target_accept]
+        higher = [rate for rate in _RETUNED_ACCEPTANCE if rate > first_rate]
         rewhitened = False
         while run.divergences or not run.mixed:
-            drawn, rate = run.chains.points.shape[1], run.settings.target_accept
+            drawn = run.chains.points.shape[1]
             # Where under a tenth of the draws count, better coordinates gain more than more draws do.
             slow = run.mixing.ess < 0.1 * run.chains.rows.shape[0] and not (
                 rewhitened or run.split_between_modes
             )
             if run.divergences and higher and not run.split_between_modes:
-                run, rewhitened = _restart(run, higher.pop(0), rng, bar), True
+                rate = higher.pop(0)
+                run, rewhitened = _restart(run, rate, rng, bar), True
             elif slow:
                 run, rewhitened = _restart(run, rate, rng, bar), True
             elif (
@@ -247,12 +272,12 @@ def run_sampler(
             else:
                 needed = drawn * max(1.0, 1.2 * settings.min_ess / max(run.mixing.ess, 1) - 1)
                 run = draw_more(run, min(math.ceil(needed), settings.max_draws - drawn), rng, bar)
-    if run.settings.target_accept > settings.target_accept:
+    if rate > first_rate:
         run = replace(
             run,
             notes=(
                 *run.notes,
-                f"Divergences led to a retuning at target_accept={run.settings.target_accept:g}.",
+                f"Divergences led to a retuning at target_accept={rate:g}.",
             ),
         )
     return run

@@ -19,17 +19,21 @@ from .sampler import Run, Settings, run_sampler
 _MAX_NUMBERS = 1_500_000_000
 
 
-def posterior_of(model: pm.Model) -> Posterior:
-    """The compiled posterior of a model that has data."""
+def check_has_data(model: pm.Model) -> None:
     if recipe_of(model).is_design:
         raise ValueError(
             "This model was built on a design, which has no outcomes to fit. Use it with prior_check, simulate, "
             "calibrate or plan_sample_size, or build the model on data."
         )
+
+
+def posterior_of(model: pm.Model) -> Posterior:
+    """The compiled posterior of a model that has data."""
+    check_has_data(model)
     return Posterior(CompiledModel(model))
 
 
-def _labelled(model: pm.Model, arrays: dict[str, np.ndarray], leading: tuple[str, ...]) -> xr.Dataset:
+def labelled(model: pm.Model, arrays: dict[str, np.ndarray], leading: tuple[str, ...]) -> xr.Dataset:
     variables, coords = {}, {}
     for name, values in arrays.items():
         stated = model.named_vars_to_dims.get(name) or [None] * (values.ndim - len(leading))
@@ -45,14 +49,14 @@ def make_fit(run: Run, random_seed: int) -> xr.DataTree:
     compiled, draws = run.posterior.compiled, ("chain", "draw")
     model = compiled.model
     attributes, groups = write_record(compiled.recipe.record, random_seed)
-    groups["posterior"] = _labelled(model, run.variables, draws)
+    groups["posterior"] = labelled(model, run.variables, draws)
     coords = {dim: groups["posterior"][dim] for dim in draws}
     groups["sample_stats"] = xr.Dataset(
         {name: (draws, values) for name, values in run.chains.statistics.items()}, coords
     )
     if compiled.recipe.family is None:
         observed = Program([model.rvs_to_values[rv] for rv in model.observed_RVs])({})
-        groups["observed_data"] = _labelled(
+        groups["observed_data"] = labelled(
             model, {rv.name: values for rv, values in zip(model.observed_RVs, observed, strict=True)}, ()
         )
     else:
@@ -74,7 +78,7 @@ def sample(
     draws: int = 1000,
     chains: int = 4,
     tune: int | None = None,
-    target_accept: float = 0.8,
+    target_accept: float | None = None,
     max_draws: int | None = None,
     cores: int | None = None,
     random_seed: int | np.random.Generator | None = None,
@@ -95,7 +99,7 @@ def sample(
     tune
         Warm-up draws; by default 150 if whitened and 1,000 if not.
     target_accept
-        The acceptance rate to start from.
+        The acceptance rate to start from; by default 0.8, or 0.9 with fewer than 60 parameters.
     max_draws
         The most draws a chain; by default 8,000, or `draws` if that is more. Set it to `draws` for a run of
         fixed length.
@@ -123,7 +127,7 @@ def sample(
     >>> brt.verdict(fit).converged  # doctest: +SKIP
     True
     """
-    if not 0 < target_accept < 1:
+    if target_accept is not None and not 0 < target_accept < 1:
         raise ValueError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
     settings = Settings(
         draws=whole_number("draws", draws, least=10),

@@ -12,6 +12,7 @@ from pytensor.graph.traversal import ancestors
 from ..data import checked_keywords, unknown_name
 from ..models.recipe import Arrays, recipe_of
 from .graphs import Program
+from .normalisation import check_normalised
 from .resources import settled_seed
 
 
@@ -42,15 +43,7 @@ class Simulator:
 
     def __init__(self, model: pm.Model) -> None:
         self.model, self.recipe = model, recipe_of(model)
-        if model.potentials:
-            raise ValueError(
-                "A model with a pm.Potential cannot simulate data: state that term as a distribution."
-            )
-        for rv in model.free_RVs:
-            if "ordered" in str(getattr(model.rvs_to_transforms[rv], "name", "")):
-                raise ValueError(
-                    f"Prior draws ignore the ordered transform of {rv.name}. Build it from a first value and positive gaps."
-                )
+        check_normalised(model)
         named = [*model.free_RVs, *model.deterministics]
         self._variables = {
             variable.name: variable for variable in named if variable.name not in self.recipe.latent

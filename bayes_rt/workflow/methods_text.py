@@ -1,0 +1,125 @@
+"""The sentences of a plan's methods paragraph."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pymc as pm
+
+from ..data import Trials
+from ..models.recipe import recipe_of
+from ..models.record import Record, versions
+from ..priors import Prior, PriorTable, describe_numbers
+
+_MODELS = {
+    "hm": "the hierarchical model of speed and accuracy",
+    "bihm": "the bifactor hierarchical model of speed and accuracy",
+    "pcm": "the partial credit model",
+    "rsm": "the rating scale model",
+    "gpcm": "the generalised partial credit model",
+    "grm": "the graded response model",
+    "mixed_model": "the {family} mixed model {formula}",
+    "guessing_mixture": (
+        "a mixture of engaged responses (log time ~ {engaged}) and guesses (log time ~ {guess}, right with "
+        "probability {chance:g}), with the logit of engagement ~ {engagement}"
+    ),
+}
+
+
+def describe_size(size: Any) -> str:
+    if isinstance(size, Mapping):
+        return " x ".join(f"{count} {name}" for name, count in size.items())
+    return (
+        " x ".join(map(str, size)) if isinstance(size, Sequence) and not isinstance(size, str) else str(size)
+    )
+
+
+def describe_prior(prior: Any) -> str:
+    if not isinstance(prior, Prior):
+        return f"= {describe_numbers(prior)}"
+    return f"~ {prior.distribution}({', '.join(f'{name}={describe_numbers(value)}' for name, value in prior.parameters.items())})"
+
+
+def _describe_data(record: Record) -> str:
+    data = record.data
+    if isinstance(data, Trials):
+        levels = {
+            group.factor: len(group.levels)
+            for predictor in data.predictors.values()
+            for group in predictor.groups
+        }
+        parts = [
+            f"{len(data.outcome)} trials",
+            *(f"{count} levels of {factor}" for factor, count in levels.items()),
+        ]
+        for name in data.frame.columns.difference(list(levels), sort=False):
+            if len(values := data.frame[name].unique()) <= 6:
+                parts.append(f"{name} at {' and '.join(map(str, values))}")
+    else:
+        parts = [f"{len(data.scores)} persons", f"{len(data.items)} items"]
+        parts += [f"{len(data.group_labels)} groups"] if data.group_labels else []
+    return ", ".join(parts + ([f"times in {data.time_unit}"] if data.time_unit else []))
+
+
+def describe_design(model: pm.Model, sizes: Sequence[Any], place: int) -> str:
+    record, listed = recipe_of(model).record, ", ".join(map(describe_size, sizes))
+    opening = f"We planned the sample size by simulation (Wang and Gelfand 2002), trying the sizes {listed}."
+    if record.builder is None:
+        return opening
+    return (
+        f"{opening} The analysis uses {_MODELS[record.builder].format(**record.options)}; at size "
+        f"{describe_size(sizes[place])} the design has {_describe_data(record)}."
+    )
+
+
+def describe_priors(
+    generator: pm.Model, sampling: PriorTable, from_pilot: list[str], fitted: pm.Model, fitting: PriorTable
+) -> str:
+    """Both sets in full: a builder's model knows the defaults that were not stated."""
+
+    def listing(priors: PriorTable) -> str:
+        return "; ".join(f"{name} {describe_prior(prior)}" for name, prior in priors.items())
+
+    piloted = [name.removesuffix("_raw").removesuffix("_partial") for name in from_pilot]
+    stated = {
+        name: prior
+        for name, prior in (recipe_of(generator).record.priors or sampling).items()
+        if name not in piloted
+    }
+    sources = [f"the posterior of a pilot study ({', '.join(piloted)})"] if piloted else []
+    sources += [f"the sampling priors {listing(stated)}"] if stated else []
+    return (
+        f"True values were drawn from {' and '.join(sources)}. "
+        f"The data were analysed with the fitting priors {listing(recipe_of(fitted).record.priors or fitting)}."
+    )
+
+
+def describe_result(
+    sizes: Sequence[Any],
+    place: int,
+    chance: tuple[float, ...],
+    size_range: tuple[Any, Any],
+    success: str,
+    power: float,
+) -> str:
+    """`place` is that of the recommended size or, if there is none, of the best."""
+    size, found = (
+        describe_size(sizes[place]),
+        f"{chance[0]:.0%} (89% interval {chance[1]:.0%} to {chance[2]:.0%})",
+    )
+    if chance[0] < power:
+        return f"None of the sizes tried is enough for a chance of {power:.0%} of {success}: the best, {size}, gave {found}."
+    hoped, assured = size_range
+    doubts = [f"{describe_size(hoped)} may already be enough"] if hoped != sizes[place] else []
+    if assured != sizes[place]:
+        doubts.append(
+            "no size tried is sure to be enough"
+            if assured is None
+            else f"up to {describe_size(assured)} may be needed"
+        )
+    doubt = f" Within the simulation's error, {' and '.join(doubts)}." if doubts else ""
+    return f"A size of {size} is the smallest tried with a chance of at least {power:.0%} of {success}: it gave {found}.{doubt}"
+
+
+def describe_software(random_seed: int) -> str:
+    used = ", ".join(f"{name} {version}" for name, version in versions().items())
+    return f"The simulations used {used}, with the random seed {random_seed}."
