@@ -66,14 +66,19 @@ def _shape(name: str, values: np.ndarray, step: float = 0.0) -> Iterator[Statist
 
 
 def _quantiles(
-    name: str, ordered: np.ndarray, sizes: np.ndarray, *cells: Any, step: float = 0.0
+    name: str,
+    ordered: np.ndarray,
+    sizes: np.ndarray,
+    by: str = "",
+    levels: Sequence[Any] = ("",),
+    step: float = 0.0,
 ) -> Iterator[Statistic]:
     """From consecutive runs of the given sizes, each sorted."""
     first, padded = np.cumsum(sizes) - sizes, np.append(ordered, np.nan)
     for label, share in _QUANTILES.items():
         place = np.where(sizes > 0, first + share * (sizes - 1), -1)
         low, high = padded[np.floor(place).astype(int)], padded[np.ceil(place).astype(int)]
-        yield Statistic(f"{label} of {name}", low + place % 1 * (high - low), *cells, step=step)
+        yield Statistic(f"{label} of {name}", low + place % 1 * (high - low), by, levels, step)
 
 
 def _means(name: str, values: np.ndarray, codes: np.ndarray, by: str, levels: Sequence[Any]) -> Statistic:

@@ -21,7 +21,8 @@ from .fitted import caveats, explained, model_of, pick, posterior_draws, with_un
 from .graphs import Program
 from .misfit import FALSE_ALARM_RATE, adjusted_probabilities, standardise
 from .plausibility import Rule, rules_for
-from .resources import one_blas_thread, settled_seed, whole_number
+from ..likelihoods.threads import one_blas_thread
+from .resources import settled_seed, whole_number
 from .simulation import Simulation, Simulator
 
 # Larger data are checked on a random part, of this many responses or trials but at least this many persons.

@@ -21,6 +21,7 @@ from .cross_validation import CrossValidation, draws_for, importance_sampled, re
 from .fitted import caveats, check_fit, explained, pick, posterior_draws
 from .maximum_likelihood import Maximum, maximum_likelihood
 from .resources import progress_bar, settled_seed, usable_cores, whole_number
+from .same_data import check_same_data, outcomes_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,35 +39,10 @@ class _Candidate:
     present: np.ndarray
 
 
-def _test_outcomes(data: Responses) -> tuple[dict[str, Any], np.ndarray]:
-    order, present = np.argsort(data.items), (data.scores >= 0).any(1)
-    outcomes = {
-        "whether the model explains times as well as scores": data.times is None,
-        "the number of persons": len(data.scores),
-        "the items": sorted(data.items),
-        "the scores, or the order of the persons": data.scores[:, order],
-    }
-    if data.times is None:
-        return outcomes, present
-    outcomes |= {
-        "the time unit": data.time_unit,
-        "which times are censored": data.times[:, order] >= data.time_limit,
-        "the times": np.nan_to_num(data.times[:, order], nan=-1),
-    }
-    return outcomes, present | ~np.isnan(data.times).all(1)
-
-
-def _trial_outcomes(data: Trials) -> tuple[dict[str, Any], np.ndarray]:
-    outcomes = {
-        "whether the model explains accuracy as well as times": data.correct is None,
-        "the number of trials": len(data.outcome),
-        "the outcomes, their unit or their order": data.outcome,
-        "the accuracy": data.correct,
-    }
-    # A model of any real outcome need not state a unit.
-    return outcomes | ({"the time unit": data.time_unit} if data.time_unit else {}), np.ones(
-        len(data.outcome), bool
-    )
+def _present(data: Responses | Trials) -> np.ndarray:
+    if isinstance(data, Trials):
+        return np.ones(len(data.outcome), bool)
+    return ((data.scores >= 0) | (data.times is not None and ~np.isnan(data.times))).any(1)
 
 
 def _candidate(name: Any, fit: xr.DataTree) -> _Candidate:
@@ -79,30 +55,17 @@ def _candidate(name: Any, fit: xr.DataTree) -> _Candidate:
         assert recipe.family is not None
         data, draw = recipe.record.data, pick(likelihood_draws(fit, 1), 0)
         data = explained(data, recipe.family.simulate(data, draw, np.random.default_rng(0))[0])
-        outcomes, present = _test_outcomes(data) if isinstance(data, Responses) else _trial_outcomes(data)
-        return _Candidate(fit, model, recipe.family.unit, outcomes, present)
+        return _Candidate(fit, model, recipe.family.unit, outcomes_of(data), _present(data))
     if "log_likelihood" not in fit or "observed_data" not in fit:
         raise ValueError(
             f"The fit {name!r} is of a model that no bayes_rt builder made, so it needs its pointwise "
             "likelihood: call pm.compute_log_likelihood(fit, model=model) first."
         )
     names = sorted(map(str, fit["log_likelihood"].data_vars))
-    values = np.concatenate([fit["observed_data"][own].values.ravel() for own in names])
+    values = np.concatenate([fit["observed_data"].dataset[own].values.ravel() for own in names])
     n_units = sum(draw.size for draw in posterior_draws(fit["log_likelihood"], names, 1).values())
     outcomes = {"the observed values": np.nan_to_num(values), "the number of likelihood terms": n_units}
     return _Candidate(fit, None, "observation", outcomes, np.ones(n_units, bool))
-
-
-def _check_same_data(candidates: dict[Any, _Candidate]) -> None:
-    seen: dict[str, tuple[Any, Any]] = {}
-    for name, candidate in candidates.items():
-        for what, value in {"what is left out in turn": candidate.unit, **candidate.outcomes}.items():
-            other, expected = seen.setdefault(what, (name, value))
-            if not np.array_equal(value, expected):
-                raise ValueError(
-                    f"{other!r} and {name!r} are not fits of the same data, so their likelihoods cannot be "
-                    f"compared. They differ in {what}."
-                )
 
 
 def _importance_sampled(candidate: _Candidate) -> CrossValidation:
@@ -225,7 +188,9 @@ def compare(
         raise TypeError('compare takes a dict of fits by name, such as {"hm": fit, "bihm": other}.')
     max_refits, cores = whole_number("max_refits", max_refits, least=0), usable_cores(cores)
     seed, candidates = settled_seed(random_seed), {name: _candidate(name, fit) for name, fit in fits.items()}
-    _check_same_data(candidates)
+    check_same_data(
+        {name: {"what is left out in turn": own.unit, **own.outcomes} for name, own in candidates.items()}
+    )
     sound, rows, terms = [name for name, fit in fits.items() if not caveats(fit)], {}, {}
     with progress_bar(progress, "Comparing", "fits", len(fits)) as bar:
         for name, candidate in candidates.items():

@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 from ..models.recipe import Arrays, recipe_of
 from .fitted import pick, with_units
 from .posterior import CompiledModel, Posterior
-from .resources import one_blas_thread
+from ..likelihoods.threads import one_blas_thread
 from .sampler import Settings, run_sampler
 
 # Pointwise log likelihoods are handled this many at a time, and wait on disk beyond this many bytes.

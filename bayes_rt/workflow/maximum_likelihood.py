@@ -21,7 +21,7 @@ from ..priors import PLAIN_NUMPY
 from .fitted import element_names, posterior_draws, sampled_persons
 from .geometry import MAX_DENSE
 from .graphs import Program
-from .resources import one_blas_thread
+from ..likelihoods.threads import one_blas_thread
 
 _RIDGES = (1e-2, 1e-4, 1e-6)
 # A parameter that the last fading moves by this share of its size, or of 1 if that is more, has no limit.
@@ -48,7 +48,7 @@ class _Likelihood:
     """
 
     def __init__(self, model: pm.Model, fit: xr.DataTree) -> None:
-        recipe, posterior = recipe_of(model), fit["posterior"]
+        recipe, posterior = recipe_of(model), fit["posterior"].to_dataset()
         parameters = {name: pt.as_tensor(graph) for name, graph in (recipe.parameters or {}).items()}
         used = set(ancestors(parameters.values(), blockers=model.free_RVs))
         direct = [rv for rv in model.free_RVs if rv in used]
@@ -64,7 +64,7 @@ class _Likelihood:
         self._shapes = [start[rv].shape for rv in direct]
         self._ends = np.cumsum([start[rv].size for rv in direct])[:-1]
         self.start = np.concatenate([start[rv].ravel() for rv in direct])
-        self.labels = []
+        self.labels: list[str] = []
         for rv in direct:
             names = element_names(posterior[rv.name])
             self.labels += names if len(names) == start[rv].size else [rv.name] * start[rv].size

@@ -168,11 +168,11 @@ def prior_sensitivity(
     model = model_of(fit, model)
     if not 0 < threshold < math.inf:
         raise ValueError(f"threshold must be a positive number, such as 0.05, not {threshold!r}.")
-    free, posterior = [rv.name for rv in model.free_RVs], fit["posterior"]
+    free, posterior = [rv.name for rv in model.free_RVs], fit["posterior"].to_dataset()
     scaled = _top_level(model) if priors is None else [priors] if isinstance(priors, str) else list(priors)
     for name in scaled:
         check_choice("variable in priors=", name, free)
-    draws = posterior_draws(posterior, posterior.data_vars, _MOST_DRAWS)
+    draws = posterior_draws(posterior, map(str, posterior.data_vars), _MOST_DRAWS)
     *log_priors, log_likelihood = _log_densities(model, draws, scaled)
     # A power leaves a flat prior as it is.
     moving = {name: own for name, own in zip(scaled, log_priors, strict=True) if np.ptp(own) > 1e-9}

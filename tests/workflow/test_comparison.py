@@ -206,7 +206,7 @@ def test_fits_of_different_data_are_refused(timed):
         "censored": replace(data, time_limit=data.times.max()),
     }
     for what, other in others.items():
-        with pytest.raises(ValueError, match=f"'a' and 'b' are not fits of the same data.*{what}"):
+        with pytest.raises(ValueError, match=f"'a' and 'b' are not of the same data.*{what}"):
             brt.compare({"a": fit, "b": on_other_data(fit, other)})
     with pytest.raises(ValueError, match="times as well as scores"):
         brt.compare({"hm": fit, "pcm": fitted(brt.pcm(data))})
