@@ -18,6 +18,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic, is_jitted
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 
+from .threads import one_blas_thread
+
 # Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
 OPTIONS: dict[str, Any] = {
     "fastmath": {"arcp", "contract", "nsz", "reassoc"},
@@ -162,9 +164,9 @@ def evaluate(
     parameters = np.ascontiguousarray(parameters, float)
     gradient = np.zeros(parameters.size)
     table = None if report is None else report.ctypes.data
-    return _C_DENSITY(address)(
-        parameters.ctypes.data, gradient.ctypes.data, data.ctypes.data, table
-    ), gradient
+    with one_blas_thread():
+        value = _C_DENSITY(address)(parameters.ctypes.data, gradient.ctypes.data, data.ctypes.data, table)
+    return value, gradient
 
 
 @intrinsic

@@ -80,6 +80,27 @@ def _fixed(name: str, value: Any, dim: str | None) -> Any:
     return pytensor.shared(np.broadcast_to(np.asarray(value, float), size).copy(), name)
 
 
+class _Softplus(Transform):
+    """Logarithmic below `knee` and linear above it.
+
+    The likelihood of a slope is nearer Gaussian on its own scale than on the log scale.
+    """
+
+    name, ndim_supp = "softplus", 0
+
+    def __init__(self, knee: float) -> None:
+        self.knee = knee
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return value / self.knee + pt.log1mexp(-value / self.knee)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return self.knee * pt.softplus(value)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return math.log(self.knee) + value - pt.softplus(value)
+
+
 def parameter(
     priors: PriorTable,
     name: str,
@@ -89,18 +110,20 @@ def parameter(
     closed: bool = False,
     below: Any = None,
     variable_name: str | None = None,
+    knee: float | None = None,
 ) -> Any:
     """The variable with this prior key: random if its prior is a Prior, and constant if that is a number.
 
     With `closed`, a fixed value may be an end of the domain. `below` truncates the prior at a variable.
+    A positive variable with a `knee` is sampled on its own scale above that value.
     """
     prior = _checked(priors, name, dim, domain, closed)
     if not isinstance(prior, Prior):
         return _fixed(name, prior, dim)
     variable = prior.dist(below=below, shape=_shape(dim))
-    return pm.modelcontext(None).register_rv(
-        variable, variable_name or name, dims=None if dim is None else (dim,)
-    )
+    options = {"default_transform": _Softplus(knee)} if knee and prior.support == POSITIVE else {}
+    dims = None if dim is None else (dim,)
+    return pm.modelcontext(None).register_rv(variable, variable_name or name, dims=dims, **options)
 
 
 def named(name: str, value: Any, dim: str | None) -> Any:

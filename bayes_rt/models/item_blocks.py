@@ -58,7 +58,7 @@ def constant(value: float, length: int) -> Any:
 def slopes(priors: PriorTable, dim: str) -> Any:
     """The discriminations, which are 1 in a model that has no prior for them."""
     if "discrimination" in priors:
-        return parameter(priors, "discrimination", dim, POSITIVE)
+        return parameter(priors, "discrimination", dim, POSITIVE, knee=0.45)
     return constant(1, len(pm.modelcontext(None).coords[dim]))
 
 

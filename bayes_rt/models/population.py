@@ -67,7 +67,7 @@ def abilities(
 def speeds(priors: PriorTable, data: Responses, covariates: Covariates | None) -> dict[str, Any]:
     loadings = "speed_loading" in priors
     return {
-        "speed_loading": parameter(priors, "speed_loading", "item", POSITIVE)
+        "speed_loading": parameter(priors, "speed_loading", "item", POSITIVE, knee=0.12)
         if loadings
         else constant(1, len(data.items)),
         "speed_sd": constant(1, 1) if loadings else parameter(priors, "speed_sd", None, POSITIVE)[None],

@@ -13,6 +13,7 @@ import xarray as xr
 
 from ..data import Responses, checked_keywords
 from ..data.names import counted, listing
+from ..likelihoods.threads import one_blas_thread
 from ..measurement.summaries import DEFAULT_PROB, interval_ends
 from ..models.recipe import Arrays, Recipe, recipe_of
 from ..models.record import LIKELIHOOD_GROUP, likelihood_draws
@@ -21,7 +22,6 @@ from .fitted import caveats, explained, model_of, pick, posterior_draws, with_un
 from .graphs import Program
 from .misfit import FALSE_ALARM_RATE, adjusted_probabilities, standardise
 from .plausibility import Rule, rules_for
-from ..likelihoods.threads import one_blas_thread
 from .resources import settled_seed, whole_number
 from .simulation import Simulation, Simulator
 

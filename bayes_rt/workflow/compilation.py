@@ -6,20 +6,22 @@ addresses. The code is filed under the graph's digest, so a later model, or a la
 same graph skips PyTensor's rewriting and numba's compiling altogether.
 """
 
+import functools
 import hashlib
 import json
 import sys
 import threading
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numba
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from numba.extending import overload
 from pymc.pytensorf import compile as compile_graph
+from pytensor.compile.mode import get_mode
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import graph_replace
@@ -59,14 +61,29 @@ def _cut(log_density: Any, variables: Sequence[Any]) -> list[Any]:
     return list(cut)
 
 
-def _jitted(log_density: Any, variables: Sequence[Any], data: Sequence[Any]) -> Any:
-    """The numba function from the variables and the data to the log density and its flat gradient."""
-    stable = rewrite_graph(log_density, include=("canonicalize", "stabilize"), clone=False)
-    gradients = pt.grad(stable, list(variables), disconnected_inputs="ignore")
-    outputs = [stable, pt.concatenate([gradient.ravel() for gradient in gradients])]
-    function = compile_graph([*variables, *data], outputs, mode="NUMBA", on_unused_input="ignore")
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
-    return numba.njit(function.vm.jit_fn.py_func, **options)
+@dataclass(eq=False)
+class _LazyGraph:
+    """Stands for the numba function from the variables and the data to the log density and its gradient.
+
+    Numba asks for its type, and so has the graph rewritten, only if its cache has nothing under the key.
+    """
+
+    log_density: Any
+    variables: Sequence[Any]
+    data: Sequence[Any]
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        stable = rewrite_graph(self.log_density, include=("canonicalize", "stabilize"), clone=False)
+        gradients = pt.grad(stable, list(self.variables), disconnected_inputs="ignore")
+        outputs = [stable, pt.concatenate([gradient.ravel() for gradient in gradients])]
+        # Assertions about shapes are a third of the graph. `Posterior` checks the shapes once instead.
+        mode = get_mode("NUMBA").including("local_remove_all_assert")
+        function = compile_graph([*self.variables, *self.data], outputs, mode=mode, on_unused_input="ignore")
+        # Each wrapper would compile the whole graph again, so this takes the function inside PyTensor's.
+        wrapper = function.vm.jit_fn.py_func
+        self._function = wrapper.__globals__.get("jitable_func") or function.vm.jit_fn
+        return numba.typeof(self._function)
 
 
 def _source(variables: Sequence[Any], data: Sequence[Any]) -> str:
@@ -86,7 +103,7 @@ def model_density(values, derivatives, places, report):
     {"; ".join(f"a{n} = {argument}" for n, argument in enumerate(arguments))}
     arguments = ({"".join(f"a{n}, " for n in range(len(arguments)))})
     try:
-        value, slopes = graph(arguments)
+        value, slopes = graph(*arguments)
     except Exception:
         return np.nan
     for n in range(table[0]):
@@ -107,23 +124,12 @@ def compile_density(log_density: Any, variables: Sequence[Any]) -> tuple[Any, li
         context = [key, len(free), versions(), pytensor.config.numba__fastmath]
         key = hashlib.sha256(json.dumps(context).encode() + code).hexdigest()
 
-    def stand_in(arguments: Any) -> None: ...
-
-    # Numba asks for this only if its cache has nothing under the key.
-    @overload(stand_in, strict=False, jit_options={"no_cpython_wrapper": True, "no_cfunc_wrapper": True})
-    def _compile_graph(arguments: Any) -> Any:
-        if not built:
-            built.append(_jitted(inner, free, data))
-        function = built[0]
-        return lambda arguments: function(*arguments)
-
-    built: list[Any] = []
     with _LOCK, warnings.catch_warnings():
         warnings.simplefilter("ignore", numba.NumbaWarning)
         if key in _COMPILED:
             return _COMPILED[key], cut
         names = {
-            "graph": stand_in,
+            "graph": _LazyGraph(inner, free, data),
             "carray": numba.carray,
             "as_pointer": as_pointer,
             "np": np,

@@ -10,10 +10,10 @@ import pymc as pm
 from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
+from ..likelihoods.threads import one_blas_thread
 from ..models.recipe import Arrays, recipe_of
 from .fitted import pick, with_units
 from .posterior import CompiledModel, Posterior
-from ..likelihoods.threads import one_blas_thread
 from .sampler import Settings, run_sampler
 
 # Pointwise log likelihoods are handled this many at a time, and wait on disk beyond this many bytes.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from ..likelihoods.threads import one_blas_thread
 from ..models.recipe import recipe_of
 from ..priors import Prior
 from .bridge import Estimate, bridge
@@ -16,7 +17,6 @@ from .fitted import explained
 from .graphs import Program
 from .normalisation import check_normalised
 from .posterior import CompiledModel, Posterior
-from .resources import one_blas_thread
 from .reweighting import MAX_PARETO_K, Reweighting
 from .same_data import outcomes_of
 from .sampler import Run, Settings, draw_more, run_sampler

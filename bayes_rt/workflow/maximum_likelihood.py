@@ -16,12 +16,12 @@ from pytensor.graph.traversal import ancestors
 from scipy import linalg, optimize
 
 from ..data.names import listing
+from ..likelihoods.threads import one_blas_thread
 from ..models.recipe import recipe_of
 from ..priors import PLAIN_NUMPY
 from .fitted import element_names, posterior_draws, sampled_persons
 from .geometry import MAX_DENSE
 from .graphs import Program
-from ..likelihoods.threads import one_blas_thread
 
 _RIDGES = (1e-2, 1e-4, 1e-6)
 # A parameter that the last fading moves by this share of its size, or of 1 if that is more, has no limit.

@@ -1,5 +1,6 @@
 """A model's posterior as a compiled function of one flat, unconstrained vector."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,7 @@ from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
 
 from ..likelihoods.compiling import call, evaluate, kernel
+from ..likelihoods.threads import one_blas_thread
 from ..models.recipe import Arrays, recipe_of
 from .compilation import address_table, compile_density
 from .graphs import Program
@@ -119,7 +121,14 @@ class Posterior:
             np.asarray(value, dtype, order="C")
             for value, dtype in zip(compiled.data_program(self._given), compiled.data_types, strict=True)
         ]
-        self.shapes = [np.shape(value) for value in self._unconstrained({})]
+        start = self._unconstrained({})
+        if compiled.recipe.family is None:
+            # Compiled code does not check shapes, so a user's own graph is run once in a way that does.
+            with contextlib.suppress(pm.logprob.utils.ParameterValueError):
+                Program([compiled.log_density])(
+                    self._given | dict(zip(compiled.variables, start, strict=True))
+                )
+        self.shapes = [np.shape(value) for value in start]
         self._bounds = np.cumsum([0, *map(math.prod, self.shapes)])
         self.size, self.address = int(self._bounds[-1]), compiled.density.address
         self.table = address_table(self.shapes, self._arrays)
@@ -138,7 +147,8 @@ class Posterior:
         """The same for each row of a matrix."""
         points = np.require(points, float, "CW")
         values, gradients = np.empty(len(points)), np.zeros(points.shape)
-        _evaluate_rows(self.address, points, self.table, values, gradients)
+        with one_blas_thread():
+            _evaluate_rows(self.address, points, self.table, values, gradients)
         valid = np.isfinite(values) & np.isfinite(gradients).all(1)
         gradients[~valid] = 0
         return np.where(valid, values, -np.inf), gradients

@@ -1,14 +1,11 @@
-"""Cores, threads, seeds and progress bars, as every long job uses them."""
+"""Cores, seeds and progress bars, as every long job uses them."""
 
-import functools
 import numbers
 import os
 import sys
 from typing import Any
 
 import numpy as np
-import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for one)
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 
@@ -22,16 +19,6 @@ def usable_cores(asked: int | None) -> int:
     if asked is not None:
         return whole_number("cores", asked)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@functools.cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> Any:
-    """A context in which BLAS uses one thread: chains and workers fill the cores, and results repeat exactly."""
-    return _thread_pools().limit(limits=1)
 
 
 def settled_seed(random_seed: int | np.random.Generator | None) -> int:

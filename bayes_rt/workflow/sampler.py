@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from ..likelihoods.threads import one_blas_thread
 from ..models.recipe import Arrays
 from ..models.record import spaced
 from .convergence import MAX_R_HAT, Mixing, Verdict, measure_mixing
@@ -23,7 +24,6 @@ from .geometry import (
 )
 from .nuts import Chains, run_chains
 from .posterior import Posterior
-from .resources import one_blas_thread
 
 _WHITENED_TUNE, _ORDINARY_TUNE = 150, 1000
 # Where a mode's Gaussian misfits by more than this, a short pilot run finds a better one.

@@ -13,7 +13,7 @@ from ..compiling import inline, integers, loop, reals, step, view
 from ..vector_math import add_scaled, exp, fill, log, log_normal_cdf
 from . import layout as at
 from . import persons as col
-from .grids import NEGLIGIBLE, column_range, lay_nodes, spacing_for
+from .grids import NEGLIGIBLE, VECTOR, column_range, lay_nodes, spacing_for
 from .layout import part
 from .persons import pick, take_moments, weigh, without_speed
 
@@ -64,7 +64,7 @@ def speed_grid(
         sharpest = column_range(persons[first:last], col.SHARPEST_SPEED)[1]
         # Censoring draws speed down, so the range reaches further that way.
         nodes = lay_nodes(
-            low - 1.2 * reach, high + reach, spacing_for(values, packed, sharpest, _SPACING_IN_SDS), 1
+            low - 1.2 * reach, high + reach, spacing_for(values, packed, sharpest, _SPACING_IN_SDS), VECTOR
         )
         if nodes.size * (layers * n_items + outer.size) > _MAX_TABLE:
             nodes = np.empty(0)
@@ -94,7 +94,7 @@ def _integrate_speed(nodes: Any, curve: Any, linear: float, precision: float, ou
         if value < top - NEGLIGIBLE or first == 0:
             break
         first = max(first - 3, 0)
-    first = max(last + 1 - (last - first + 4) // 4 * 4, 0)  # whole vectors
+    first = max(last + 1 - (last - first + VECTOR) // VECTOR * VECTOR, 0)
     x, weights = nodes[first : last + 1], out[first : last + 1]
     weigh(x, curve[first:], linear, precision, top, weights)
     total = moment = 0.0

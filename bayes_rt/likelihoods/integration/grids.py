@@ -16,6 +16,7 @@ from ..vector_math import exp
 from . import layout as at
 from .layout import part
 
+VECTOR = 4
 # What a kernel's attempt on a grid comes to.
 DONE, TOO_NARROW, TOO_FINE = range(3)
 # Nodes whose log weight is this far below a person's largest carry less than 1e-9 of the integral.
@@ -37,11 +38,16 @@ def spacing_for(values: np.ndarray, packed: Any, precision: float, in_sds: float
 
 @step
 def lay_nodes(low: float, high: float, spacing: float, multiple: int) -> np.ndarray:
-    """Whole multiples of the spacing that cover a range, or none if that would take too many."""
+    """Whole multiples of the spacing that cover a range, or none if that would take too many.
+
+    Their number is a multiple of `multiple`, since a loop's last few turns cost as much as a whole vector each.
+    """
     if not (high - low) / spacing < MAX_NODES:
         return np.empty(0)
     first = np.floor(low / spacing)
-    nodes = np.empty(int(np.ceil((np.ceil(high / spacing) - first) / multiple)) * multiple + 1)
+    needed = int(np.ceil(high / spacing) - first) + 1
+    nodes = np.empty(-(-needed // multiple) * multiple)
+    first -= (nodes.size - needed) // 2
     for q in range(nodes.size):
         nodes[q] = (first + q) * spacing
     return nodes

@@ -16,6 +16,7 @@ from .grids import (
     STRIDE,
     TOO_FINE,
     TOO_NARROW,
+    VECTOR,
     column_range,
     lay_nodes,
     score_precision,
@@ -27,7 +28,7 @@ from .tables import credit_pattern, no_weights, pattern_curve, pull_table, tabul
 
 # At the sharpest posterior possible this errs by 2e-7, and real posteriors are wider.
 _SPACING_IN_SDS = 1.1
-_REACH_IN_SDS = 7.5
+_REACH_IN_SDS = 7.0
 
 
 @loop
@@ -82,12 +83,16 @@ def integrate_line(
     weights = no_weights(packed, table, every_item)
     n_coarse = nodes.size // STRIDE + 1
     # Padded to whole vectors; the padding is summed but never read.
-    coarse_table, coarse = np.zeros((table.shape[0], -(-n_coarse // 4) * 4)), np.empty((3, n_coarse + 3))
+    coarse_table, coarse = (
+        np.zeros((table.shape[0], -(-n_coarse // VECTOR) * VECTOR)),
+        np.empty((3, n_coarse + VECTOR)),
+    )
     coarse_nodes, coarse_curve = coarse[0, :n_coarse], coarse[1, : coarse_table.shape[1]]
     for q in range(n_coarse):
-        coarse_nodes[q] = nodes[q * STRIDE]
+        node = min(q * STRIDE, nodes.size - 1)
+        coarse_nodes[q] = nodes[node]
         for cell in range(table.shape[0]):
-            coarse_table[cell, q] = table[cell, q * STRIDE]
+            coarse_table[cell, q] = table[cell, node]
     curve, mass, own = np.empty(nodes.size), np.empty(nodes.size), np.empty(nodes.size)
     windows = np.empty((persons.shape[0], 3))
 

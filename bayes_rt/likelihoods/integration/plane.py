@@ -14,14 +14,14 @@ from ..vector_math import add_scaled, exp, fill, log
 from . import layout as at
 from . import persons as col
 from .censoring import SpeedGrid, censored_items, pull_censoring, settle_censored, speed_grid
-from .grids import DONE, TOO_FINE, TOO_NARROW, column_range, lay_nodes, score_precision, spacing_for
+from .grids import DONE, TOO_FINE, TOO_NARROW, VECTOR, column_range, lay_nodes, score_precision, spacing_for
 from .layout import part
 from .persons import pick, settle_uncensored, take_moments, weigh, without_speed
 from .tables import credit_pattern, no_weights, pattern_curve, pull_table, tabulate
 
 # At the sharpest posterior possible this errs by 6e-6, and real posteriors are wider.
 _SPACING_IN_SDS = 1.25
-_REACH_IN_SDS = 5.6
+_REACH_IN_SDS = 6.2
 _EDGE_WEIGHT = 1e-5
 _MAX_NODES = 250_000
 # Persons share a product while their factors stay within exp(this) of the first one's, far from underflow.
@@ -106,6 +106,69 @@ def _pull_untabled(
             part(gradient, packed, at.GENERAL_SCORE_LOADING)[j] -= on_general
 
 
+@loop
+def _settle_general(
+    packed: Any,
+    persons: Any,
+    first: int,
+    axes: Any,
+    shared: Any,
+    along_q: Any,
+    given_r: Any,
+    along_r: Any,
+    speeds: SpeedGrid,
+    scratch: Any,
+    drawing: bool,
+) -> bool:
+    """Join each person's times to the scores' weights `given_r`, and write E2 over the person's integral."""
+    ability, general = axes
+    zero, curve, posterior = scratch[0], scratch[1], scratch[2, : general.size]
+    for i in range(given_r.shape[0]):
+        person, items = persons[first + i], censored_items(packed, first + i, first + i + 1)
+        factor, scores = along_r[i], given_r[i]
+        tilt, total = person[col.GENERAL_TILT] - persons[first, col.GENERAL_TILT], 1.0
+        if items.size:
+            for r in range(general.size):
+                curve[r] = log(scores[r] + 1e-300) + tilt * general[r]
+            node = settle_censored(person, col.GENERAL, items, general, curve, speeds, posterior, drawing)
+            for r in range(general.size):
+                factor[r] = posterior[r] / (scores[r] + 1e-300)
+        else:
+            linear, precision = without_speed(person)
+            peak = 0.5 * linear * linear / precision
+            weigh(general, zero, linear + tilt, precision, peak, factor)
+            for r in range(general.size):
+                posterior[r] = factor[r] * scores[r]
+            total, node = settle_uncensored(
+                person, col.GENERAL, general, posterior, general[1] - general[0], drawing
+            )
+            person[col.LOG_LIKELIHOOD] += peak
+            for r in range(general.size):
+                factor[r] /= total
+        if node < 0 or not posterior[0] + posterior[-1] < _EDGE_WEIGHT * total:
+            return False
+        if drawing:
+            for q in range(ability.size):
+                curve[q] = along_q[i, q] * shared[q, node]
+            node, place = pick(curve[: ability.size], person[col.ABILITY + col.DRAW] * scores[node])
+            person[col.ABILITY + col.DRAW] = ability[node] + place * (ability[1] - ability[0])
+    return True
+
+
+@loop
+def _settle_ability(persons: Any, ability: Any, given_q: Any, along_q: Any, log_scale: float) -> bool:
+    log_scale += math.log(ability[1] - ability[0])
+    for i in range(given_q.shape[0]):
+        marginal, factor = given_q[i], along_q[i]
+        for q in range(ability.size):
+            marginal[q] *= factor[q]
+        take_moments(ability, marginal, persons[i, col.ABILITY :])
+        persons[i, col.LOG_LIKELIHOOD] += log_scale
+        if marginal[0] + marginal[-1] > _EDGE_WEIGHT:
+            return False
+    return True
+
+
 @step
 def _integrate_batch(
     packed: Any,
@@ -121,7 +184,6 @@ def _integrate_batch(
 ) -> bool:
     """Integrate persons who share a log surface, and add their posterior to `mass`. False if too narrow."""
     n, n_q, n_r = last - first, ability.size, general.size
-    spacing = ability[1] - ability[0]
     tilt_q, tilt_r = persons[first, col.ABILITY_TILT], persons[first, col.GENERAL_TILT]
     shared, top = np.empty((n_q, n_r)), -math.inf
     for q in range(n_q):
@@ -129,55 +191,23 @@ def _integrate_batch(
         for r in range(n_r):
             row[r] = source[r] + level + tilt_r * general[r]
     flat = shared.reshape(n_q * n_r)
-    for node in range(flat.size):
-        top = flat[node] if flat[node] > top else top
+    # The surface is concave and smooth, so every fifth node finds its top well enough to scale by.
+    for node in range(0, flat.size, 5):
+        top = max(top, flat[node])
     for node in range(flat.size):
         flat[node] = exp(flat[node] - top)
 
     along_q, along_r, zero = np.empty((n, n_q)), np.empty((n, n_r)), np.zeros(max(n_q, n_r))
     for i in range(n):
         weigh(ability, zero, persons[first + i, col.ABILITY_TILT] - tilt_q, 0.0, 0.0, along_q[i])
-    given_r, own, curve = np.dot(along_q, shared), np.empty(max(n_q, n_r)), np.empty(n_r)
-    posterior = own[:n_r]
-    for i in range(n):
-        person, items = persons[first + i], censored_items(packed, first + i, first + i + 1)
-        factor, scores, tilt = along_r[i], given_r[i], person[col.GENERAL_TILT] - tilt_r
-        if items.size:
-            for r in range(n_r):
-                curve[r] = log(scores[r] + 1e-300) + tilt * general[r]
-            node = settle_censored(person, col.GENERAL, items, general, curve, speeds, posterior, drawing)
-            total = 1.0
-            for r in range(n_r):
-                factor[r] = posterior[r] / (scores[r] + 1e-300)
-        else:
-            linear, precision = without_speed(person)
-            peak = 0.5 * linear * linear / precision
-            weigh(general, zero, linear + tilt, precision, peak, factor)
-            for r in range(n_r):
-                posterior[r] = factor[r] * scores[r]
-            total, node = settle_uncensored(
-                person, col.GENERAL, general, posterior, general[1] - general[0], drawing
-            )
-            person[col.LOG_LIKELIHOOD] += peak
-            for r in range(n_r):
-                factor[r] /= total
-        if node < 0 or not posterior[0] + posterior[-1] < _EDGE_WEIGHT * total:
-            return False
-        person[col.LOG_LIKELIHOOD] += top + math.log(spacing)
-        if drawing:
-            for q in range(n_q):
-                own[q] = along_q[i, q] * shared[q, node]
-            node, place = pick(own[:n_q], person[col.ABILITY + col.DRAW] * scores[node])
-            person[col.ABILITY + col.DRAW] = ability[node] + place * spacing
-
-    given_q = np.dot(along_r, shared.T)
-    for i in range(n):
-        marginal, factor = given_q[i], along_q[i]
-        for q in range(n_q):
-            marginal[q] *= factor[q]
-        take_moments(ability, marginal, persons[first + i, col.ABILITY :])
-        if marginal[0] + marginal[-1] > _EDGE_WEIGHT:
-            return False
+    axes, scratch = (ability, general), np.zeros((3, max(n_q, n_r)))
+    given_r = np.dot(along_q, shared)
+    if not _settle_general(
+        packed, persons, first, axes, shared, along_q, given_r, along_r, speeds, scratch, drawing
+    ):
+        return False
+    if not _settle_ability(persons[first:last], ability, np.dot(along_r, shared.T), along_q, top):
+        return False
     together = np.dot(along_q.T, along_r).reshape(n_q * n_r)
     for node in range(flat.size):
         mass[node] += together[node] * flat[node]
@@ -201,7 +231,7 @@ def integrate_plane(
     precision = 1 / sd**2 + score_precision(values, packed, group, at.DISCRIMINATION)
     low, high = column_range(members, col.PRIOR_ABILITY)
     ability = lay_nodes(
-        low - reach * sd, high + reach * sd, spacing_for(values, packed, precision, _SPACING_IN_SDS), 1
+        low - reach * sd, high + reach * sd, spacing_for(values, packed, precision, _SPACING_IN_SDS), VECTOR
     )
     precision = column_range(members, col.SHARPEST_OUTER)[1]
     precision += score_precision(values, packed, group, at.GENERAL_SCORE_LOADING)
@@ -210,7 +240,7 @@ def integrate_plane(
         linear, sharpness = without_speed(persons[row])
         margin = reach / math.sqrt(sharpness)
         low, high = min(low, linear / sharpness - margin), max(high, linear / sharpness + margin)
-    general = lay_nodes(low, high, spacing_for(values, packed, precision, _SPACING_IN_SDS), 1)
+    general = lay_nodes(low, high, spacing_for(values, packed, precision, _SPACING_IN_SDS), VECTOR)
     resolution = part(values, packed, at.RESOLUTION)[0]
     if not 0 < ability.size * general.size < _MAX_NODES * resolution**2:
         return TOO_FINE
