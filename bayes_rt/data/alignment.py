@@ -13,9 +13,9 @@ from .columns import (
     as_code,
     checked_frame,
     find_column,
+    find_columns,
     glob,
     label_position,
-    matching,
     read_levels,
     shape_of,
 )
@@ -46,9 +46,7 @@ def align_frame(data: "Responses", frame: pd.DataFrame) -> "Responses":
             find_column(frame.columns, wanted[role], role)
         layout = long_layout(frame, coding, data.time_unit)
     else:
-        scores = {item: column for item in data.items if (column := _optional(frame, item))}
-        paired = dict(zip(data.items, data.time_columns, strict=False))
-        times = {item: column for item in paired if (column := _optional(frame, paired[item]))}
+        scores, times = (_item_columns(frame, data.items, names) for names in (data.items, data.time_columns))
         _check_extra_columns(data, frame, {*scores.values(), *times.values(), *found.values()}, len(scores))
         # A time counts even where its score column is absent.
         blank = [item for item in times if item not in scores]
@@ -97,7 +95,13 @@ def align_responses(data: "Responses", new: "Responses") -> "Responses":
 
 
 def _optional(frame: pd.DataFrame, name: str | None) -> str | None:
-    return find_column(frame.columns, name, "columns") if name and matching(frame.columns, name) else None
+    return find_columns(frame.columns, [name], "columns", optional=True)[0]
+
+
+def _item_columns(frame: pd.DataFrame, items: tuple[str, ...], names: tuple[str, ...]) -> dict[str, str]:
+    """Each item's column, for the items whose column the frame has."""
+    found = find_columns(frame.columns, names, "columns", optional=True)
+    return {item: column for item, column in zip(items, found, strict=False) if column}
 
 
 def _check_extra_columns(data: "Responses", frame: pd.DataFrame, used: set[str | None], n_found: int) -> None:
@@ -135,10 +139,7 @@ def _place(
     shape = len(layout.persons), len(data.items)
     limits.check_size("cells (persons x items)", math.prod(shape), limits.MAX_CELLS)
     position = {item: j for j, item in enumerate(data.items)}
-    columns = [
-        position[item if item in position else find_column(data.items, item, "new data", "item")]
-        for item in layout.items
-    ]
+    columns = [position[item] for item in find_columns(data.items, layout.items, "new data", "item")]
     if len(set(columns)) < len(columns):
         raise ValueError("The new data spell one item in two ways, which differ in letter case.")
     known = data.score_codes

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -62,6 +63,26 @@ def find_column(columns: Iterable[str], name: object, argument: str, kind: str =
     return found[0]
 
 
+def find_columns(
+    columns: Iterable[str],
+    names: Iterable[Any],
+    argument: str,
+    kind: str = "column",
+    *,
+    optional: bool = False,
+) -> list[Any]:
+    """`find_column` for many names, in linear time. With `optional`, an absent name gives None."""
+    known, alike = list(columns), defaultdict(list)
+    for column in known:
+        alike[_folded(column)].append(column)
+    return [
+        find_column(alike[_folded(name)] or known, name, argument, kind)
+        if not optional or (name is not None and alike[_folded(name)])
+        else None
+        for name in names
+    ]
+
+
 def shape_of(name: str) -> str:
     """What is left of a name without its case and its numbers, so that Q2 and q10 are alike."""
     return re.sub(r"\d+", "#", name.casefold())
@@ -89,7 +110,7 @@ def select(columns: Iterable[str], selection: Columns, argument: str, kind: str 
         if not found:
             raise ValueError(f"{argument}= matches nothing. {unknown_name(kind, str(selection), names)}")
         return found
-    found = [find_column(names, name, argument, kind) for name in as_list(selection)]
+    found = find_columns(names, as_list(selection), argument, kind)
     if len(set(found)) < len(found):
         raise ValueError(f"{argument}= names {listing({c for c in found if found.count(c) > 1})} twice.")
     return found

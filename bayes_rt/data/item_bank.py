@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from .columns import matching
 from .limits import MAX_CATEGORIES, check_size
 from .names import check_choice, listing, unknown_name
 from .records import freeze
@@ -92,7 +93,7 @@ def read_item_table(table: pd.DataFrame | str | os.PathLike[str]) -> ItemTable:
     ([3.4], [-1.0, 1.0])
     """
     if isinstance(table, str | os.PathLike):
-        table = read_table(table)
+        table = _read_file(table)
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"An item table is a DataFrame or the path of a file, not {type(table).__name__}.")
     rows = _in_step_order(_typed(_known_columns(table)))
@@ -107,6 +108,15 @@ def read_item_table(table: pd.DataFrame | str | os.PathLike[str]) -> ItemTable:
         rows["difficulty"].to_numpy(),
         first["guessing"].to_numpy(),
     )
+
+
+def _read_file(path: str | os.PathLike[str]) -> pd.DataFrame:
+    """Read an item table whose names stay as written, also those like 2.10 or NA."""
+    table = read_table(path)
+    for name in matching(table.columns, "item"):
+        if table[name].dtype != "str" or table[name].hasnans:
+            table[name] = read_table(path, text=name, missing=())[name].where(table.notna().any(axis=1))
+    return table
 
 
 def _known_columns(table: pd.DataFrame) -> pd.DataFrame:

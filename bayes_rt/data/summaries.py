@@ -208,7 +208,7 @@ def summarise_trials(trials: "Trials") -> TrialsSummary:
         {"predictor": name, "level": str(level)} | describe(rows)
         for name, column in trials.frame.items()
         if name not in sizes and column.nunique() <= 12
-        for level, rows in column.groupby(column.array).indices.items()
+        for level, rows in column.groupby(column).indices.items()
     ]
     return TrialsSummary(
         pd.DataFrame([describe(slice(None))], index=[trials.outcome_name]),

@@ -22,6 +22,7 @@ from . import limits
 from .cells import typed_frame
 from .columns import as_list, clean_text, find_column, shape_of
 from .names import check_choice, checked_keywords, counted, listing, unknown_name
+from .spreadsheets import unguarded
 
 _HEAD = 100  # rows that decide the separator and the header
 # A table has few letters to judge by, so every further candidate costs accuracy on these.
@@ -101,7 +102,7 @@ def read_table(
     if suffix in (".xlsx", ".xlsm"):
         grid = _tidy(_sheet_grid(path, sheet, notes).iloc[skip:], notes).iloc[: -footer if footer else None]
     else:
-        content = _without_footer(_decode(path, encoding, notes), footer)
+        content = _without_footer(decode(path, encoding, notes), footer)
         if widths is None:
             grid, separator = _delimited_grid(content, separator, skip, path)
         else:
@@ -146,7 +147,8 @@ def _read_typed(path: Path, encoding: str | None) -> pd.DataFrame:
     return frame.rename(columns=lambda name: clean_text(str(name)))
 
 
-def _decode(path: Path, encoding: str | None, notes: list[str]) -> str:
+def decode(path: Path, encoding: str | None, notes: list[str]) -> str:
+    """The text of a file. An encoding that had to be guessed is added to `notes`."""
     import chardet
 
     raw = path.read_bytes()
@@ -316,6 +318,9 @@ def _tidy(grid: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         cells = pd.Series(raw, dtype="str").str.strip(" \t\r\n\0\xa0\u3000\ufeff\u200b")
         if not cells.str.isascii().all():
             cells = cells.map(lambda cell: unicodedata.normalize("NFC", cell))
+        if cells.str.startswith("'").any() and not (plain := unguarded(cells)).equals(cells):
+            notes.append(f"Left out the apostrophe before =, +, - or @ in column {k + 1}.")
+            cells = plain
         merged, labels = pd.factorize(cells)
         columns[k] = pd.Categorical.from_codes(merged[codes], labels)
         filled |= (cells != "").to_numpy()[codes]

@@ -419,3 +419,13 @@ def test_real_tests_without_times(reference_data):
     for name, expected in {"science": [4] * 4, "linking_mixed_form_x": [2] * 12 + [4] * 3 + [5] * 4}.items():
         data = Responses.from_wide(read_table(reference_data / f"{name}.csv"), scores="*")
         assert data.n_categories.tolist() == expected
+
+
+def test_aligning_looks_at_each_column_name_a_fixed_number_of_times(monkeypatch):
+    from bayes_rt.data import columns
+
+    frame = pd.DataFrame({f"Q{j}": [0, 1] for j in range(300)})
+    data, seen, folded = Responses.from_wide(frame, scores="Q*"), [], columns._folded
+    monkeypatch.setattr(columns, "_folded", lambda name: seen.append(name) or folded(name))
+    assert (data.align(frame.rename(columns=str.lower)).scores == data.scores).all()
+    assert len(seen) < 30 * 300

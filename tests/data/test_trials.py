@@ -218,3 +218,9 @@ def test_a_formula_needs_an_outcome():
 def test_real_experiments(reference_data, name, formula, levels):
     groups = predictor(formula, frame=read_table(reference_data / f"{name}.csv")).groups
     assert [len(group.levels) for group in groups] == levels
+
+
+def test_the_summary_has_a_row_for_each_value_of_a_numeric_condition():
+    frame = pd.DataFrame({"x": [-0.5, 0.5, -0.5, 0.5], "rt": [400, 520, 380, 500]}, index=[0, 1, 0, 1])
+    trials = read_trials(frame, outcome="rt", formulas={"mean": "x"}, is_time=True, time_unit="ms")
+    assert trials.summary().conditions[["level", "mean"]].to_numpy().tolist() == [["-0.5", 390], ["0.5", 510]]
