@@ -1,6 +1,7 @@
 """The parameters of a fit that belong to no single item or person."""
 
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,8 @@ from ..models.record import read_record
 from .summaries import DEFAULT_PROB, interval_ends, summarise
 
 _COLUMNS = ["mean", "sd", "lower", "upper", "mcse", "r_hat", "ess_bulk", "ess_tail"]
+# The forms in which a builder samples variables that it also records.
+_INTERNAL = ("step_offset_raw", "corr_partial")
 
 
 @checked_keywords
@@ -41,22 +44,25 @@ def population_table(fit: xr.DataTree, prob: float = DEFAULT_PROB) -> pd.DataFra
     >>> population_table(fit).loc["ability_speed_corr", ["lower", "upper"]]  # doctest: +SKIP
     """
     interval_ends(prob)
+    rows = {name: _describe(draws, prob) for name, draws in population_draws(fit)}
+    return pd.DataFrame(list(rows.values()), pd.Index(rows, name="parameter"), _COLUMNS, dtype=float)
+
+
+def population_draws(fit: xr.DataTree) -> Iterator[tuple[str, np.ndarray]]:
+    """Each row's name in `population_table`, and its draws of shape (chains, draws)."""
     record, units = read_record(fit), {"item", "step", "free_item", "free_step", "person", "trial"}
     if isinstance(record.data, Trials):
         units |= {group.factor for predictor in record.data.predictors.values() for group in predictor.groups}
     # Only in the RSM do all items share their step offsets.
     if record.options.get("scores") in ("pcm", "gpcm", "grm"):
         units.add("offset")
-    rows = {}
     for name, variable in fit["posterior"].to_dataset().items():
-        # A builder's raw variable is the unidentified form of one that it also records.
-        if units.intersection(variable.dims) or (record.builder and str(name).endswith("_raw")):
+        if units.intersection(variable.dims) or (record.builder and name in _INTERNAL):
             continue
         variable = variable.transpose(..., "chain", "draw")
         labels = itertools.product(*(map(str, variable[dim].values) for dim in variable.dims[:-2]))
         for label, draws in zip(labels, variable.values.reshape(-1, *variable.shape[-2:]), strict=True):
-            rows[f"{name}[{', '.join(label)}]" if label else name] = _describe(draws.astype(float), prob)
-    return pd.DataFrame(list(rows.values()), pd.Index(rows, name="parameter"), _COLUMNS, dtype=float)
+            yield f"{name}[{', '.join(label)}]" if label else str(name), draws.astype(float)
 
 
 def _describe(draws: np.ndarray, prob: float) -> dict[str, np.ndarray]:

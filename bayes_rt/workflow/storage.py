@@ -25,6 +25,16 @@ def atomically(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def free_path(path: str | os.PathLike[str], overwrite: bool) -> Path:
+    """The path, if a file may be written there."""
+    target = Path(path).expanduser()
+    if target.exists() and not overwrite:
+        raise FileExistsError(f"{target} exists. Pass overwrite=True to replace it.")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"The folder {target.parent} does not exist.")
+    return target
+
+
 @checked_keywords
 def save(fit: xr.DataTree, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
     """Write a fit as one netCDF file, which `load` and plain ArviZ both open.
@@ -38,11 +48,7 @@ def save(fit: xr.DataTree, path: str | os.PathLike[str], *, overwrite: bool = Fa
     """
     if not isinstance(fit, xr.DataTree) or "bayes_rt_format" not in fit.attrs:
         raise TypeError("save takes a fit from bayes_rt.sample first, then the path.")
-    target = Path(path).expanduser()
-    if target.exists() and not overwrite:
-        raise FileExistsError(f"{target} exists. Pass overwrite=True to replace it.")
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"The folder {target.parent} does not exist.")
+    target = free_path(path, overwrite)
     # HDF5 can crash the process when a disk fills under it, so the file is made in memory first.
     content = fit.to_netcdf(engine="h5netcdf")
     with atomically(target) as draft:

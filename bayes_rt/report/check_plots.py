@@ -1,0 +1,234 @@
+"""Predictive checks, comparison and prior sensitivity."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from ..data import check_choice
+from ..data.columns import as_list
+from ..priors import Prior
+from ..workflow.checks import PredictiveCheck
+from ..workflow.methods_text import describe_prior
+from ..workflow.power_scaling import PriorSensitivity
+from . import style
+
+
+def _observed(ax: Axes, x: Any, y: Any, rows: pd.DataFrame, size: float) -> None:
+    misfit = rows.get("misfit", pd.Series(False, rows.index)).to_numpy()
+    looks = ((~misfit, "o", style.INK, "observed"), (misfit, "D", style.RED, "observed, and misfits"))
+    for chosen, marker, colour, name in looks:
+        if (chosen & rows["observed"].notna().to_numpy()).any():
+            ax.plot(x[chosen], y[chosen], marker, color=colour, markersize=size, label=name)
+
+
+def _overall(ax: Axes, rows: pd.DataFrame, name: str) -> None:
+    """Statistics of different units, each scaled so that its predicted interval runs from -1 to 1."""
+    middle, lower, upper = style.ends(rows, "predicted")
+    gap, places = rows["observed"].to_numpy() - middle, np.arange(len(rows))
+    with np.errstate(all="ignore"):
+        scaled = np.where(gap == 0, 0, gap / np.where(gap > 0, upper - middle, middle - lower))
+    ax.hlines(places, -1, 1, style.SKY, linewidth=6, alpha=0.6, label=name)
+    _observed(ax, np.clip(scaled, -3.8, 3.8), places, rows, 4)
+    style.name_rows(ax, list(rows["statistic"]), 54)
+    ax.set(xlim=(-4, 4), title="All the data")
+    ax.set_xticks([-3.8, -1, 0, 1, 3.8], ["far below", "lower", "median", "upper", "far above"], size=7)
+    for place, seen, *figures in zip(places, rows["observed"], middle, lower, upper, strict=True):
+        text = "predicted {:.3g} ({:.3g} to {:.3g})".format(*figures)
+        ax.text(4.2, place, text if math.isnan(seen) else f"{seen:.3g}; {text}", size=7.5, va="center")
+
+
+def _by_level(ax: Axes, rows: pd.DataFrame, name: str) -> None:
+    (middle, lower, upper), places = style.ends(rows, "predicted"), np.arange(len(rows))
+    width = float(np.clip(150 / len(rows), 0.5, 9))
+    ax.vlines(places, lower, upper, style.SKY, linewidth=width, alpha=0.6, label=name)
+    ax.plot(places, middle, "_", color=style.BLUE, markersize=width)
+    _observed(ax, places, rows["observed"].to_numpy(), rows, float(np.clip(width, 1.5, 4)))
+    step = math.ceil(len(rows) / 20)
+    labels = [style.label(level, 14) for level in rows["level"].iloc[::step]]
+    ax.set_xticks(places[::step], labels, size=7, rotation=90 * (len(labels) * max(map(len, labels)) > 50))
+    ax.set_xlim(-0.7, len(rows) - 0.3)
+    if rows["predicted_upper"].max() > 30 * rows["predicted_lower"].min() > 0 and middle.max() > 1:
+        style.log_axis(ax.yaxis)
+
+
+@style.plot
+def plot_check(check: PredictiveCheck, *, statistics: str | Sequence[str] | None = None) -> Figure:
+    """A prior or posterior check: the observed statistics against the intervals that the model predicts.
+
+    About one point in nine lies outside its 89% interval by chance. Those that misfit, allowing for their
+    number, are red diamonds.
+
+    Parameters
+    ----------
+    check
+        The result of `prior_check` or `posterior_check`.
+    statistics : list, optional
+        Names from ``check.table["statistic"]``. By default all, but of the quantiles by level only the median
+        and those that misfit.
+
+    Examples
+    --------
+    >>> plot_check(brt.posterior_check(fit), statistics="proportion correct")  # doctest: +SKIP
+    """
+    if not isinstance(check, PredictiveCheck):
+        raise TypeError(f"Expected the result of prior_check or posterior_check, not {type(check).__name__}.")
+    table = check.table.dropna(subset="predicted")
+    failed = set()
+    if check.kind == "posterior":
+        failed = set(check.rules.loc[~check.rules["passed"], ["statistic", "by"]].itertuples(False, None))
+    if statistics is not None:
+        for name in as_list(statistics):
+            check_choice("statistic", name, table["statistic"].unique())
+        table = table[table["statistic"].isin(as_list(statistics))]
+    overall = table[table["by"] == ""]
+    parts = {
+        key: rows
+        for key, rows in table[table["by"] != ""].groupby(["statistic", "by"], sort=False)
+        if statistics is not None or key in failed or "% quantile" not in str(key[0])
+    }
+    lines, name = math.ceil(len(parts) / 2), f"{check.kind} prediction, {check.prob:.0%} interval"
+    heights = [height for height in (len(overall) and 0.2 * len(overall) + 0.6, 2.0 * lines) if height]
+    style.check_size(len(parts) + bool(len(overall)), style.MAX_PANELS, "panels", "statistics")
+    figure = style.canvas(sum(heights) + 0.3)
+    areas = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    if len(overall):
+        _overall(areas[0].subplots(), overall, name)
+    for place, (key, rows) in enumerate(parts.items(), 1):
+        ax = areas[-1].add_subplot(lines, min(len(parts), 2), place)
+        _by_level(ax, rows, name)
+        ax.set_title(
+            style.label("{}, by {}".format(*key), 60), color=style.RED if key in failed else style.INK
+        )
+    style.legend(figure, figure.axes)
+    return figure
+
+
+@style.plot
+def plot_comparison(table: pd.DataFrame) -> Figure:
+    """Each fit's distance from the best in cross-validation, with one and two standard errors of it.
+
+    A difference is clear if it lies outside the grey zone, of 4, and its thin line does not reach 0.
+
+    Parameters
+    ----------
+    table
+        The result of `compare`.
+
+    Examples
+    --------
+    >>> plot_comparison(brt.compare({"hm": fit, "bihm": other}))  # doctest: +SKIP
+    """
+    style.check_table(table, ["elpd_diff", "dse", "unit"], "compare")
+    figure = style.canvas(0.4 * len(table) + 1.1, 7)
+    ax, places, gap, error = figure.subplots(), np.arange(len(table)), table["elpd_diff"], table["dse"]
+    ax.axvspan(-4, 0, color=style.PALE, alpha=0.6, linewidth=0)
+    ax.hlines(places, gap - error, gap + error, style.BLUE, linewidth=3)
+    style.whiskers(ax, [gap, gap - 2 * error, gap + 2 * error], [places], alpha=1, markersize=7)
+    for place in places[gap.isna()]:
+        ax.text(0.02, place, "not ranked", color=style.RED, va="center", transform=ax.get_yaxis_transform())
+    style.rule(ax, x=0)
+    style.name_rows(ax, list(table.index))
+    ax.set_xlabel(f"Difference in elpd from the best, leaving out each {table['unit'].iloc[0]}")
+    return figure
+
+
+def factor_axis(axis: Axis) -> None:
+    """Label an axis of log10 Bayes factors with the factors."""
+
+    def name(power: float, _: Any) -> str:
+        if abs(power) > 4:
+            return f"1e{power:.0f}"
+        return f"{'1/' * bool(power < -1e-9)}{10 ** abs(power):,.0f}"
+
+    axis.set_major_locator(MaxNLocator(7, integer=True))
+    axis.set_major_formatter(FuncFormatter(name))
+
+
+def _prior_name(prior: Any) -> str:
+    return describe_prior(prior).removeprefix("~ ")
+
+
+def _prior_axis(priors: pd.Series) -> tuple[str, np.ndarray] | None:
+    """The one number in which some priors differ, if there is such a number."""
+    if not all(isinstance(prior, Prior) for prior in priors):
+        return None
+    table = pd.DataFrame([{"distribution": prior.distribution, **prior.parameters} for prior in priors])
+    varying = [name for name in table if table[name].nunique(dropna=False) > 1]
+    if len(varying) != 1 or table[varying[0]].dtype.kind not in "if" or table[varying[0]].isna().any():
+        return None
+    return f"{varying[0]} of the {priors.iloc[0].distribution} prior", table[varying[0]].to_numpy(float)
+
+
+def _power_scaling(result: PriorSensitivity) -> Figure:
+    table, figure = result.table, style.canvas(4, 6)
+    ax, flagged = figure.subplots(), table[table["diagnosis"] != ""].nlargest(12, "prior")
+    style.cloud(ax, table["likelihood"], table["prior"])
+    ax.plot(flagged["likelihood"], flagged["prior"], "D", color=style.RED)
+    style.name_points(ax, flagged.index, flagged["likelihood"], flagged["prior"])
+    style.rule(ax, x=result.threshold, y=result.threshold)
+    ax.set(xlabel="Sensitivity to the likelihood", ylabel="Sensitivity to the priors", xlim=0, ylim=0)
+    return figure
+
+
+@style.plot
+def plot_sensitivity(result: pd.DataFrame | PriorSensitivity, *, threshold: float = 10) -> Figure:
+    """The Bayes factor against its priors, with two Monte Carlo errors either way.
+
+    The prior with the most values runs along the axis, and the others make a line for each combination.
+
+    Parameters
+    ----------
+    result
+        The table from `sensitivity`. The result of `prior_sensitivity` gives each parameter's sensitivity to
+        the priors against that to the likelihood.
+    threshold : float
+        Factors between this and its inverse are shaded as undecided.
+
+    Examples
+    --------
+    >>> plot_sensitivity(brt.sensitivity(model, {"x": 0}, vary={"x": priors}))  # doctest: +SKIP
+    """
+    if isinstance(result, PriorSensitivity):
+        return _power_scaling(result)
+    style.check_table(result, ["bf10", "log_bf10", "mcse", "reliable"], "sensitivity")
+    if not threshold > 1:
+        raise ValueError(f"threshold must exceed 1, such as 10, not {threshold!r}.")
+    names = result.iloc[:, : list(result).index("bf10")].map(_prior_name)
+    along = names.nunique().idxmax()
+    (codes, levels), numeric = pd.factorize(names[along]), _prior_axis(result[along])
+    x = codes if numeric is None else numeric[1]
+    others = [
+        "; ".join(f"{name}: {value}" for name, value in row.items() if name != along)
+        for _, row in names.iterrows()
+    ]
+    lines = list(dict.fromkeys(others))
+    figure = style.canvas(4 + 0.18 * len(lines), 7)
+    ax, (y, error) = figure.subplots(), result[["log_bf10", "mcse"]].to_numpy(float).T / math.log(10)
+    edge = math.log10(threshold)
+    ax.axhspan(-edge, edge, color="#F3F3F3", zorder=0)
+    for line, colour in zip(lines, style.colours(len(lines)), strict=True):
+        own = np.flatnonzero(np.array(others) == line)
+        own, name = own[np.argsort(x[own])], line and f" {style.label(line, 80)}"
+        spans = [y[own], (y - 2 * error)[own], (y + 2 * error)[own]]
+        style.whiskers(ax, [x[own]], spans, colour, linestyle="-" if numeric else "", label=name)
+    if (doubtful := ~result["reliable"].to_numpy(bool)).any():
+        ax.plot(x[doubtful], y[doubtful], "x", color=style.RED, markersize=9, label="not reliable")
+    style.rule(ax, y=0)
+    factor_axis(ax.yaxis)
+    ax.set(ylabel="Bayes factor for H1", xlabel=f"{style.label(along)}: {numeric[0] if numeric else 'prior'}")
+    if numeric is None:
+        ax.set_xticks(
+            range(len(levels)), [style.label(level, 40) for level in levels], rotation=30, ha="right"
+        )
+    elif x.max() > 20 * x.min() > 0:
+        style.log_axis(ax.xaxis)
+    if any(lines) or doubtful.any():
+        style.legend(figure, [ax])
+    return figure

@@ -1,0 +1,215 @@
+"""Items' curves over ability."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from ..measurement.bank import ItemBank, ItemSource, item_bank
+from ..measurement.constants import ability_grid
+from ..measurement.forms import Names, pick_items
+from ..measurement.item_fit import observed_means
+from ..measurement.items import information
+from ..measurement.summaries import DEFAULT_PROB, summarise
+from ..measurement.thresholds import step_thresholds
+from ..models.record import item_model_draws
+from . import style
+
+_DRAWS, _POINTS = 400, 49
+
+
+def _chosen(source: ItemSource, items: Names | None) -> ItemBank:
+    bank = item_bank(source, _DRAWS)
+    return bank if items is None else bank.select(pick_items(items, bank.items))
+
+
+def _abilities(source: ItemSource, bank: ItemBank, theta: ArrayLike | None) -> np.ndarray:
+    """By default a range that holds the persons and all but the most extreme steps."""
+    if theta is not None:
+        return np.sort(ability_grid(theta, None)[0])
+    middle = np.median(bank.difficulty, axis=0)
+    low, high = np.quantile(middle, [0.1, 0.9]) + np.array([-1.5, 1.5]) / np.median(bank.discrimination)
+    if isinstance(source, xr.DataTree):
+        draws = item_model_draws(source, _DRAWS)
+        mean, sd = draws.ability_mean.mean(0), draws.ability_sd.mean(0)
+        low, high = np.clip([low, high], (mean - 6 * sd).min(), (mean + 6 * sd).max())
+        low, high = min(low, (mean - 3 * sd).min()), max(high, (mean + 3 * sd).max())
+    elif low < 3 and high > -3:
+        low, high = min(low, -3), max(high, 3)
+    return np.linspace(low, high, _POINTS if len(bank.items) > 24 else 2 * _POINTS)
+
+
+def _item_panels(
+    source: ItemSource, items: Names | None, theta: ArrayLike | None, y: str
+) -> tuple[ItemBank, np.ndarray, Figure, list[Axes]]:
+    bank = _chosen(source, items)
+    style.check_size(len(bank.items), style.MAX_PANELS, "items", "items")
+    points = _abilities(source, bank, theta)
+    figure, axes = style.panels(bank.items, "Ability", y)
+    for ax in axes:
+        ax.margins(x=0)
+        ax.set_xlim(*ax.xaxis.get_major_locator().nonsingular(points[0], points[-1]))
+    return bank, points, figure, axes
+
+
+def _probabilities(ax: Axes, x: np.ndarray, draws: np.ndarray, colours: Sequence[Any], prob: float) -> None:
+    """A curve for each entry of the second axis of `draws`."""
+    for curve, colour in zip(draws.swapaxes(0, 1), colours, strict=False):
+        style.band(ax, x, summarise("p", curve, prob), "p", colour)
+    ax.set(ylim=(0, 1.03), yticks=[0, 0.5, 1])
+
+
+def _score_legend(figure: Figure, ax: Axes, colours: Sequence[Any], first: int, name: str) -> None:
+    for score, colour in enumerate(colours, first):
+        ax.plot([], [], color=colour, label=f"{name if len(colours) < 8 or score == first else ''}{score}")
+    style.legend(figure, [ax])
+
+
+@style.plot
+def plot_category_curves(
+    source: ItemSource,
+    *,
+    items: Names | None = None,
+    theta: ArrayLike | None = None,
+    prob: float = DEFAULT_PROB,
+) -> Figure:
+    """The probability of each score against ability, in a panel for each item.
+
+    Scores count from 0. A curve that is nowhere on top marks a disordered step, which is no defect.
+
+    Parameters
+    ----------
+    source : fit, item table or its path
+        A fit gives bands, from 400 draws. A table holds no joint uncertainty, so it gives lines alone.
+    items : list or glob, optional
+        The items to show, at most 300.
+    theta : array, optional
+        The abilities; by default a range that holds the persons and the steps.
+    prob : float
+        The probability of the bands.
+
+    Examples
+    --------
+    >>> steps = pd.DataFrame({"item": "q", "step": [1, 2], "model": "pcm", "difficulty": [-1, 1]})
+    >>> plot_category_curves(steps).axes[0].get_title("left")
+    'q'
+    """
+    bank, points, figure, axes = _item_panels(source, items, theta, "Probability of the score")
+    colours = style.colours(bank.n_categories.max())
+    for item, ax in enumerate(axes):
+        _probabilities(ax, points, bank.probabilities(item, points), colours, prob)
+    _score_legend(figure, axes[0], colours, 0, "score ")
+    return figure
+
+
+@style.plot
+def plot_cumulative_curves(
+    source: ItemSource,
+    *,
+    items: Names | None = None,
+    theta: ArrayLike | None = None,
+    prob: float = DEFAULT_PROB,
+) -> Figure:
+    """The probability of each score or a higher one, with the Thurstonian thresholds where it is 1/2.
+
+    A threshold is marked at its posterior median. The arguments are those of `plot_category_curves`.
+
+    Examples
+    --------
+    >>> plot_cumulative_curves(fit, items="Q1*").savefig("cumulative.pdf")  # doctest: +SKIP
+    """
+    bank, points, figure, axes = _item_panels(source, items, theta, "Probability of at least the score")
+    colours = style.colours(bank.n_categories.max())[1:]
+    for item, ax in enumerate(axes):
+        _probabilities(ax, points, 1 - bank.probabilities(item, points).cumsum(1)[:, :-1], colours, prob)
+        draws = step_thresholds(bank, item)[0]
+        marks = summarise("x", draws, prob) | {"x": np.median(draws, axis=0)}
+        ax.vlines(marks["x"], 0, 0.5, colors=colours, linestyle=":", linewidth=0.8)
+        half = [np.full(draws.shape[1], 0.5)]
+        style.whiskers(ax, style.ends(marks, "x"), half, style.INK, markersize=2.5, label="threshold")
+    _score_legend(figure, axes[0], colours, 1, "score ≥ ")
+    return figure
+
+
+@style.plot
+def plot_expected_scores(
+    source: ItemSource,
+    observed: pd.DataFrame | None = None,
+    *,
+    items: Names | None = None,
+    theta: ArrayLike | None = None,
+    prob: float = DEFAULT_PROB,
+) -> Figure:
+    """Each item's expected score against ability, with the observed means, which should lie on it.
+
+    Parameters
+    ----------
+    observed : DataFrame, optional
+        The result of `observed_means`. A fit's own is the default, and an item table has none.
+    source, items, theta, prob
+        As in `plot_category_curves`.
+
+    Examples
+    --------
+    >>> plot_expected_scores(bank, brt.observed_means(bank, data))  # doctest: +SKIP
+    """
+    bank, points, figure, axes = _item_panels(source, items, theta, "Expected score")
+    if observed is None and isinstance(source, xr.DataTree):
+        observed = observed_means(source, prob=prob)
+    if observed is not None:
+        style.check_table(observed, ["item", "ability", "observed"], "observed_means")
+    for item, ax in enumerate(axes):
+        style.band(ax, points, summarise("y", bank.expected_score(item, points), prob), "y", label="model")
+        if observed is not None:
+            own = observed[observed["item"] == bank.items[item]]
+            means = style.ends(own, "observed")
+            style.whiskers(ax, [own["ability"]], means, style.INK, markersize=2.5, label="observed mean")
+        top = bank.n_categories[item] - 1
+        ax.set_ylim(-0.04 * top, 1.04 * top)
+        ax.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    style.legend(figure, axes[:1])
+    return figure
+
+
+@style.plot
+def plot_information(
+    source: ItemSource,
+    *,
+    items: Names | None = None,
+    theta: ArrayLike | None = None,
+    prob: float = DEFAULT_PROB,
+) -> Figure:
+    """The information of the chosen items together, the standard error that it implies, and each item's own.
+
+    The arguments are those of `plot_category_curves`, with no limit on the items.
+
+    Examples
+    --------
+    >>> plot_information(fit, items=["Q1", "Q2"])  # doctest: +SKIP
+    """
+    bank = _chosen(source, items)
+    points, figure = _abilities(source, bank, theta), style.canvas(3.3)
+    total, error, each = figure.subplots(1, 3)
+    table = information(bank, points, prob=prob)
+    style.band(total, points, table, "information")
+    style.band(error, points, table, "standard_error")
+    few, tables = len(bank.items) <= len(style.PALETTE), information(bank, points, per_item=True, prob=prob)
+    for place, (name, own) in enumerate(tables.groupby("item", sort=False)):
+        if few:
+            style.band(each, points, own, "information", style.PALETTE[place], label=f" {style.label(name)}")
+        else:
+            each.plot(points, own["information"], color=style.BLUE, alpha=0.35, linewidth=0.7)
+    if few:
+        style.legend(figure, [each])
+    titles = ("Test information", "Standard error of ability", "Item information")
+    for ax, title in zip(figure.axes, titles, strict=True):
+        ax.set(title=title, xlabel="Ability", ylim=(0, None))
+    # Far from the items the error grows without bound, which would flatten the part that matters.
+    error.set_ylim(0, min(error.get_ylim()[1], 5 * table["standard_error"].min()))
+    return figure

@@ -1,0 +1,213 @@
+"""Where items and persons lie."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import stats
+
+from ..data import check_choice
+from ..data.columns import as_list
+from ..measurement.bank import ItemSource
+from ..measurement.forms import Names, pick_items
+from ..measurement.items import item_table
+from ..measurement.persons import person_scores
+from ..measurement.summaries import DEFAULT_PROB
+from ..models.record import spaced
+from . import style
+
+_THRESHOLDS = ("thurstonian_threshold", "difficulty", "expected_score_threshold")
+_LOADINGS = ("speed_loading", "general_score_loading", "general_time_loading")
+_ROW = 0.16  # inches
+_MOST_CROSSES = 40
+
+
+def _steps(source: ItemSource, items: Names | None, prob: float) -> pd.DataFrame:
+    """The item table. One that `item_table` made keeps its intervals."""
+    made = isinstance(source, pd.DataFrame) and {f"{name}_lower" for name in _THRESHOLDS} <= set(source)
+    table = source if made and isinstance(source, pd.DataFrame) else item_table(source, prob)
+    table = table.astype({"item": str})
+    if items is not None:
+        table = table.set_index("item").loc[pick_items(items, tuple(table["item"].unique()), "items")]
+        table = table.reset_index()
+    style.check_size(table["item"].nunique(), style.MAX_ROWS, "items", "items")
+    return table
+
+
+def _draw_steps(ax: Axes, table: pd.DataFrame, name: str, order: pd.Index) -> None:
+    """Each item's row, with its steps a little apart so that their intervals do not hide each other."""
+    count = int(table["step"].max())
+    for step, colour in enumerate(style.colours(count + 1)[1:] if count > 1 else [style.BLUE], 1):
+        own = table[table["step"] == step]
+        rows = order.get_indexer(pd.Index(own["item"])) + 0.5 * (step - (count + 1) / 2) / count
+        style.whiskers(ax, style.ends(own, name), [rows], colour, label=f"step {step}")
+    # A slope near zero gives a step an enormous interval, which must not squeeze all the others.
+    low, high = table[name].quantile([0.1, 0.9])
+    reach = 1.5 * max(high - low, 3)
+    ax.set_xlim(max(ax.get_xlim()[0], low - reach), min(ax.get_xlim()[1], high + reach))
+    for side, marker, beyond in zip(ax.get_xlim(), "<>", (table[name].lt, table[name].gt), strict=True):
+        rows = order.get_indexer(pd.Index(table["item"][beyond(side)]))
+        if rows.size:
+            ax.plot(np.full(rows.size, side), rows, marker, color=style.GREY, clip_on=False)
+
+
+def _frame_rows(ax: Axes, rows: int) -> None:
+    style.stripes(ax, rows)
+    ax.grid(axis="x", color=style.PALE, linewidth=0.5)
+    ax.set_ylim(rows - 0.4, -0.6)
+    ax.tick_params(labeltop=rows > 45)
+
+
+@style.plot
+def plot_wright_map(
+    source: ItemSource,
+    persons: pd.DataFrame | None = None,
+    *,
+    items: Names | None = None,
+    threshold: str = "thurstonian_threshold",
+    prob: float = DEFAULT_PROB,
+) -> Figure:
+    """Persons and items on one scale: the abilities above, and below them the items from easiest to hardest.
+
+    The bars count the persons' posterior means, which are shrunk towards the middle. The line spreads each
+    person over a normal curve with their posterior SD. An arrowhead marks a step beyond the axis.
+
+    Parameters
+    ----------
+    source : fit, item table or its path
+        A table from `item_table` keeps its intervals.
+    persons : DataFrame, optional
+        The result of `person_scores`. A fit's own is the default, and an item table has none.
+    items : list or glob, optional
+        The items to show, at most 1,000.
+    threshold : {"thurstonian_threshold", "difficulty", "expected_score_threshold"}
+    prob : float
+        The probability of the intervals.
+
+    Examples
+    --------
+    >>> plot_wright_map(fit, threshold="difficulty")  # doctest: +SKIP
+    """
+    check_choice("threshold", threshold, _THRESHOLDS)
+    table = _steps(source, items, prob)
+    if persons is None and isinstance(source, xr.DataTree):
+        persons = person_scores(source, prob=prob)
+    order = table.groupby("item", sort=False)[threshold].mean().sort_values(kind="stable").index
+    heights = [1.3] * (persons is not None) + [max(1.2, _ROW * len(order))]
+    figure = style.canvas(sum(heights) + 0.9)
+    axes = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    _draw_steps(axes[-1], table, threshold, order)
+    _frame_rows(axes[-1], len(order))
+    style.name_rows(axes[-1], list(order))
+    axes[-1].set_xlabel(f"Ability, and {threshold.replace('_', ' ').replace('thurs', 'Thurs')}")
+    if persons is not None:
+        style.check_table(persons, ["ability", "ability_sd", "n_answered"], "person_scores")
+        _draw_persons(axes[0], persons[persons["n_answered"] > 0])
+        limits = [limit for ax in axes for limit in ax.get_xlim()]
+        for ax in axes:
+            ax.set_xlim(min(limits), max(limits))
+    style.legend(figure, axes)
+    return figure
+
+
+def _draw_persons(ax: Axes, persons: pd.DataFrame) -> None:
+    counts, edges = np.histogram(persons["ability"], int(np.clip(len(persons) ** 0.5, 8, 30)))
+    ax.stairs(counts, edges, fill=True, color=style.PALE, label="posterior means")
+    some = persons.sort_values("ability").iloc[spaced(len(persons), style.MAX_POINTS)]
+    x = np.linspace(edges[0] - some["ability_sd"].max(), edges[-1] + some["ability_sd"].max(), 120)
+    density = stats.norm.pdf(x[:, None], some["ability"], some["ability_sd"]).mean(1)
+    ax.plot(x, density * len(persons) * (edges[1] - edges[0]), color=style.INK, label="with uncertainty")
+    ax.set_ylabel("Persons")
+
+
+@style.plot
+def plot_items(
+    source: ItemSource,
+    *,
+    items: Names | None = None,
+    parameters: str | Sequence[str] | None = None,
+    prob: float = DEFAULT_PROB,
+) -> Figure:
+    """The items' parameters with their intervals, a row for each item.
+
+    Parameters
+    ----------
+    parameters : list, optional
+        Parameters of `item_table`. By default the difficulty, and those of the model that differ by item.
+    source, items, prob
+        As in `plot_wright_map`.
+
+    Examples
+    --------
+    >>> plot_items(fit, parameters=["easiness", "time_intensity"])  # doctest: +SKIP
+    """
+    table = _steps(source, items, prob)
+    known = [name for name in table if f"{name}_lower" in table]
+    usual = ("discrimination", "difficulty", "time_intensity", "time_sd", *_LOADINGS)
+    varying = [
+        name for name in usual if name in known and (name == "difficulty" or table[name].nunique() > 1)
+    ]
+    names = varying if parameters is None else as_list(parameters)
+    style.check_size(len(names), 12, "parameters", "parameters")
+    for name in names:
+        check_choice("parameter", name, known)
+    whole = table.drop_duplicates("item")
+    order = pd.Index(whole["item"])
+    figure = style.canvas(max(1.2, _ROW * len(order)) + 1)
+    axes = figure.subplots(1, len(names), squeeze=False)[0]
+    for ax, name in zip(axes, names, strict=True):
+        if name in _THRESHOLDS:
+            _draw_steps(ax, table, name, order)
+        else:
+            style.whiskers(ax, style.ends(whole, name), [np.arange(len(order))])
+        if name.startswith("general"):
+            style.rule(ax, x=0)
+        _frame_rows(ax, len(order))
+        ax.set(xlabel=name.replace("_", "\n" if len(names) > 4 else " ", 1).replace("_", " "), yticks=[])
+    style.name_rows(axes[0], list(order), 20)
+    if table["step"].max() > 1 and set(names) & set(_THRESHOLDS):
+        style.legend(figure, axes)
+    return figure
+
+
+@style.plot
+def plot_persons(source: xr.DataTree | pd.DataFrame, *, prob: float = DEFAULT_PROB) -> Figure:
+    """Each person's ability against speed, and in Bi-HM both against the general factor.
+
+    Without times it shows how precisely each ability is known. Up to 40 persons, evenly spaced in ability,
+    show their intervals; beyond 2,000 the points become a map of their density. Posterior means correlate
+    otherwise than the factors do, so read that correlation from `population_table`.
+
+    Parameters
+    ----------
+    source : fit, or the result of `person_scores`
+    prob : float
+        The probability of a fit's intervals.
+
+    Examples
+    --------
+    >>> plot_persons(brt.person_scores(fit, new_data))  # doctest: +SKIP
+    """
+    table = person_scores(source, prob=prob) if isinstance(source, xr.DataTree) else source
+    style.check_table(table, ["ability", "ability_sd"], "person_scores")
+    names = {
+        "ability": "Ability",
+        "speed": "Speed",
+        "general": "General factor",
+        "ability_sd": "Posterior SD",
+    }
+    pairs = [("speed", "ability"), ("general", "ability"), ("general", "speed")]
+    pairs = [pair for pair in pairs if pair[0] in table] or [("ability", "ability_sd")]
+    figure = style.canvas(3.3) if len(pairs) > 1 else style.canvas(4, 6)
+    some = table.sort_values("ability").iloc[spaced(len(table), _MOST_CROSSES)]
+    for ax, (x, y) in zip(figure.subplots(1, len(pairs), squeeze=False)[0], pairs, strict=True):
+        style.cloud(ax, table[x], table[y])
+        if y == "ability_sd":
+            ax.set_ylim(0, 1.1 * table[y].max())
+        else:
+            style.whiskers(ax, style.ends(some, x), style.ends(some, y), style.GREY, 0.25, marker="")
+        ax.set(xlabel=names[x], ylabel=names[y])
+    return figure

@@ -1,0 +1,205 @@
+"""The mixture's two states, and the effects of any model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+from scipy import special
+
+from ..data import Trials, check_choice
+from ..data.columns import as_list
+from ..measurement.population import population_draws
+from ..measurement.summaries import DEFAULT_PROB, summarise
+from ..measurement.trials import trial_record
+from ..models.guessing_mixture import MixtureFamily
+from ..models.recipe import Arrays
+from ..models.record import likelihood_draws, spaced
+from ..workflow.fitted import grouping_factors
+from . import style
+
+MAX_PARAMETERS = 60
+_MOST_CONDITIONS, _DRAWS, _MOST_TRIALS = 24, 100, 1000
+
+
+def _conditions(data: Trials, by: str | Sequence[str] | None) -> dict[str, np.ndarray]:
+    """The trials of each combination of some columns. A number with many values is cut in thirds."""
+    factors, columns, cells = grouping_factors(data), {}, 1
+    for name in [name for name in data.frame if name not in factors] if by is None else as_list(by):
+        check_choice("column", name, data.frame.columns)
+        column = data.frame[name].reset_index(drop=True)
+        if name not in factors and column.dtype.kind in "iuf" and column.nunique() > 6:
+            column = pd.qcut(column, 3, duplicates="drop")
+        if by is not None or cells * column.nunique() <= _MOST_CONDITIONS // 2:
+            columns[name], cells = column, cells * column.nunique()
+    if not columns:
+        return {"All trials": np.arange(len(data.outcome))}
+    groups = pd.DataFrame(columns).groupby(list(columns), observed=True)
+    style.check_size(groups.ngroups, _MOST_CONDITIONS, "conditions", "by")
+    return {
+        ", ".join(
+            f"{name} = {value}" for name, value in zip(columns, key, strict=True)
+        ): rows.index.to_numpy()
+        for key, rows in groups
+    }
+
+
+def _components(data: Trials, chance: float, draws: Arrays, edges: np.ndarray) -> np.ndarray:
+    """Expected numbers of trials, of shape (draws, state, wrong or right, bin of log time)."""
+    # Many trials are represented by a random part, since even spacing could fall in step with the design.
+    total = len(data.outcome)
+    layout = MixtureFamily(chance).layout(data)
+    rows = np.hstack([layout.term_places, layout.term_values])
+    _, first, weights = np.unique(rows, axis=0, return_index=True, return_counts=True)
+    if len(first) > _MOST_TRIALS:
+        first = np.random.default_rng(0).choice(total, _MOST_TRIALS, replace=False)
+        weights = np.full(_MOST_TRIALS, total / _MOST_TRIALS)
+    layout, expected = MixtureFamily(chance).layout(data.take(first)), []
+    for n, coefficients in enumerate(draws["coefficients"]):
+        engaged, guess, logit = layout.predictors(coefficients)
+        states = (
+            (engaged, draws["engaged_sigma"][n], logit, draws["p_correct"][n]),
+            (guess, draws["guess_sigma"][n], -logit, chance),
+        )
+        expected.append(
+            [
+                np.outer(
+                    [1 - right, right],
+                    np.diff((weights * special.expit(odds)) @ special.ndtr((edges - mean[:, None]) / sigma)),
+                )
+                for mean, sigma, odds, right in states
+            ]
+        )
+    return np.array(expected)
+
+
+@style.plot
+def plot_mixture(
+    fit: xr.DataTree, *, by: str | Sequence[str] | None = None, prob: float = DEFAULT_PROB
+) -> Figure:
+    """The observed times of each condition and accuracy, with the engaged and the guessing component.
+
+    The curves are the numbers of trials that the model expects in each bar, so their sum should follow the
+    bars. They use the fitted persons and 100 draws. Each panel has its own vertical scale.
+
+    Parameters
+    ----------
+    fit
+        A fit of `guessing_mixture`.
+    by : column or list, optional
+        Columns of the model, whose combinations (at most 24) are the rows. By default its predictors, as far
+        as they make at most 12. ``[]`` pools all trials.
+    prob : float
+        The probability of the bands.
+
+    Examples
+    --------
+    >>> plot_mixture(fit, by="subj")  # doctest: +SKIP
+    """
+    record = trial_record(fit, "guessing_mixture")
+    data, draws, conditions = record.data, likelihood_draws(fit, _DRAWS), _conditions(record.data, by)
+    log_times = np.log(data.outcome)
+    edges = np.histogram_bin_edges(log_times, int(np.clip((len(log_times) / len(conditions)) ** 0.5, 25, 60)))
+    middles = np.exp((edges[1:] + edges[:-1]) / 2)
+    answers = {"": [0, 1]} if data.correct is None else {": correct": [1], ": wrong": [0]}
+    figure = style.canvas(1.6 * len(conditions) + 1.1)
+    axes = figure.subplots(len(conditions), len(answers), sharex=True, squeeze=False)
+    for row, (condition, trials) in zip(axes, conditions.items(), strict=True):
+        expected = _components(data.take(trials), record.options["chance"], draws, edges)
+        for ax, (answer, codes) in zip(row, answers.items(), strict=True):
+            own = trials if data.correct is None else trials[np.isin(data.correct[trials], codes)]
+            counts, states = np.histogram(log_times[own], edges)[0], expected[:, :, codes].sum(2)
+            ax.stairs(counts, np.exp(edges), fill=True, color=style.PALE, label="observed")
+            for n, (name, colour) in enumerate((("engaged", style.BLUE), ("guessing", style.ORANGE))):
+                style.band(ax, middles, summarise("n", states[:, n], prob), "n", colour, label=name)
+            ax.plot(middles, states.sum(1).mean(0), "--", color=style.INK, linewidth=0.8, label="both")
+            ax.set_title(f"{style.label(condition, 44)}{answer} ({len(own):,})")
+        row[0].set_ylabel("Trials")
+    for ax in axes[-1]:
+        style.log_axis(ax.xaxis)
+        ax.set_xlabel(f"{style.label(data.outcome_name)} ({data.time_unit})")
+    style.legend(figure, axes[0])
+    return figure
+
+
+def _caterpillars(tables: dict[str, pd.DataFrame], name: str, x: str) -> Figure:
+    """For each table, its levels in the order of their estimates."""
+    columns = min(len(tables), 2)
+    figure = style.canvas(2.6 * -(-len(tables) // columns))
+    for place, (title, table) in enumerate(tables.items(), 1):
+        ax = figure.add_subplot(-(-len(tables) // columns), columns, place)
+        own = table.sort_values(name).iloc[spaced(len(table), style.MAX_POINTS // 2)]
+        style.whiskers(
+            ax, [np.arange(len(own))], style.ends(own, name), markersize=3 if len(own) < 100 else 1
+        )
+        style.rule(ax, y=0)
+        ax.set(title=style.label(title, 50), ylabel=x, xticks=[])
+        if len(own) <= 80 // columns:
+            ax.set_xticks(
+                range(len(own)), [style.label(level, 12) for level in own.index], rotation=90, size=6.5
+            )
+        else:
+            ax.set_xlabel(f"{len(table):,} levels, in order")
+    return figure
+
+
+@style.plot
+def plot_effects(
+    source: xr.DataTree | pd.DataFrame,
+    *,
+    parameters: str | Sequence[str] | None = None,
+    prob: float = DEFAULT_PROB,
+) -> Figure:
+    """The posterior of each coefficient and population parameter, or the effects of persons and items.
+
+    Parameters
+    ----------
+    source : fit, or the result of `group_effects` or `guessing_rates`
+        A fit of any model gives a panel for each row of `population_table`, with the mean and interval under
+        the draws. A table gives its levels in order, with their intervals.
+    parameters : list, optional
+        For a fit, names such as ``"x"``, ``"sd"`` or ``"sd[subj: x]"``; at most 60 panels.
+    prob : float
+        The probability of a fit's intervals.
+
+    Examples
+    --------
+    >>> plot_effects(fit, parameters=["x", "effect_in_ms"])  # doctest: +SKIP
+    >>> plot_effects(brt.group_effects(fit))  # doctest: +SKIP
+    """
+    if isinstance(source, pd.DataFrame):
+        if parameters is not None:
+            raise ValueError("parameters= is for a fit. Select the table's rows instead.")
+        if "guessing_rate" in source:
+            title = ", ".join(str(name) for name in source.index.names if name is not None)
+            return _caterpillars({title: source}, "guessing_rate", "Guessing rate")
+        style.check_table(source, ["factor", "term", "level", "effect"], "group_effects or guessing_rates")
+        terms = source.set_index("level").groupby(["factor", "term"], sort=False)
+        return _caterpillars({f"{factor}: {term}": own for (factor, term), own in terms}, "effect", "Effect")
+    draws = dict(population_draws(source))
+    if parameters is not None:
+        for name in as_list(parameters):
+            check_choice("parameter", name, {*draws, *(key.partition("[")[0] for key in draws)})
+        draws = {
+            key: values
+            for name in as_list(parameters)
+            for key, values in draws.items()
+            if name in (key, key.partition("[")[0])
+        }
+    style.check_size(len(draws), MAX_PARAMETERS, "parameters", "parameters")
+    figure, axes = style.panels(list(draws), f"Posterior draws, with the mean and {prob:.0%} interval", "", 3)
+    for ax, values in zip(axes, draws.values(), strict=True):
+        ax.set_yticks([])
+        ax.spines["left"].set_visible(False)
+        if not (finite := values[np.isfinite(values)]).size:
+            continue
+        low, high = np.quantile(finite, [0.001, 0.999])
+        counts, edges = np.histogram(
+            finite, 30, (low, high) if not np.isclose(low, high, 1e-9, 0) else (low - 1, high + 1)
+        )
+        ax.stairs(counts / counts.max(), edges, fill=True, color=style.SKY, alpha=0.5)
+        style.whiskers(ax, style.ends(summarise("x", finite, prob), "x"), [-0.08], style.INK, 1)
+        if edges[0] < 0 < edges[-1]:
+            style.rule(ax, x=0)
+    return figure
