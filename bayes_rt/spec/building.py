@@ -1,0 +1,83 @@
+"""The data, design and model that a spec describes."""
+
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+import bayes_rt as brt
+
+from ..data import ItemDesign, Responses, check_choice
+from .schema import Spec
+from .signatures import keys_of
+
+
+def call(spec: Spec, table: str, *arguments: Any, **options: Any) -> Any:
+    """Call the public function that a table is for."""
+    return operator.attrgetter(spec.function(table))(brt)(*arguments, **options)
+
+
+def _data_options(spec: Spec) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keys of [data] that read the file, and those that say what its columns mean."""
+    stated, of_file = spec.table("data"), keys_of("read_table")
+    reading = {key: value for key, value in stated.items() if key in of_file}
+    return reading, {key: value for key, value in stated.items() if key not in (*of_file, "file")}
+
+
+def read_data(spec: Spec) -> Responses | pd.DataFrame:
+    """The responses in the spec's file or, for a model of trials, its frame."""
+    reading, meaning = _data_options(spec)
+    frame = brt.read_table(spec.file("data", "file"), **reading)
+    return call(spec, "data", frame, **meaning) if spec.is_test else frame
+
+
+def make_design(spec: Spec, size: int | Mapping[str, Any] | None = None) -> Any:
+    """The spec's design. `size` is another number of subjects or persons, or other values of any keys."""
+    if size is not None and not isinstance(size, Mapping):
+        size = {"persons" if spec.is_test else "subjects": size}
+    options, keys = spec.table("design") | dict(size or {}), keys_of(spec.function("design"))
+    del options["name"]
+    for key in options:
+        check_choice("key of a size in [plan]", key, keys)
+    if lacking := [key for key, own in keys.items() if own.required and key not in options]:
+        raise ValueError(f"[design] needs {lacking[0]!r}.")
+    return call(spec, "design", **options)
+
+
+def build_model(spec: Spec, source: Any, priors: Mapping[str, Any] | None = None) -> Any:
+    """The spec's model of some data or a design, with the spec's priors unless others are given."""
+    options = spec.table("model") | spec.files("model")
+    options["priors"] = spec.table("priors") if priors is None else priors
+    del options["name"]
+    if not spec.is_test:
+        return call(spec, "model", trials=source, **options, **_data_options(spec)[1])
+    if "contrasts" in options:
+        persons = source.layout if isinstance(source, ItemDesign) else source
+        contrasts = options.pop("contrasts")
+        options["covariates"] = brt.person_covariates(persons, options["covariates"], contrasts=contrasts)
+    return call(spec, "model", source, **options)
+
+
+def simulated_data(spec: Spec) -> tuple[Responses | pd.DataFrame, pd.DataFrame]:
+    """One data set from [design] and [simulate]: as the model takes it, and as a frame."""
+    from ..workflow.resources import settled_seed
+
+    design, options = make_design(spec), spec.table("simulate")
+    seed = settled_seed(options.pop("random_seed", None))
+    frame = brt.simulate(build_model(spec, design), **options, random_seed=seed)
+    frame.attrs["notes"] = [f"These data are simulated, with seed {seed}."]
+    if not spec.is_test:
+        return frame, frame
+    layout = design.layout
+    data = Responses.from_wide(
+        frame,
+        scores=layout.items,
+        times=layout.time_columns or None,
+        time_unit=layout.time_unit,
+        time_limit=layout.time_limit,
+        group=None if layout.groups is None else layout.group_column,
+        categories=dict(zip(layout.items, layout.score_codes, strict=True)),
+        check_times=False,
+    )
+    return data, frame

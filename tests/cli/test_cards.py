@@ -1,0 +1,33 @@
+import inspect
+import re
+
+import pandas as pd
+import pytest
+
+import bayes_rt as brt
+from bayes_rt.models.builders import BUILDERS
+
+SECTIONS = ["Equations", "Identification", "Variables", "Default priors", "Options", "Limits", "References"]
+
+
+def every_default(name):
+    """The default priors of a model with all of its optional parts."""
+    trials = brt.latin_square(subjects=4, items=4, conditions={"x": [-0.5, 0.5], "x2": [-0.5, 0.5]})
+    if name == "mixed_model":
+        return brt.default_priors(name, "rt ~ x + (x|subj) + (x|item)", trials, time_unit="ms")
+    if name == "guessing_mixture":
+        parts = {"engaged": "x + (x|subj)", "guess": "x", "engagement": "x2"}
+        return brt.default_priors(name, trials, time_unit="ms", correct="acc", **parts)
+    test = brt.persons_by_items(persons=4, items=2, categories=3, time_unit="s", groups=2)
+    loadings = brt.default_priors(name, speed_loadings=True) if name == "hm" else {}
+    return loadings | brt.default_priors(name, test, covariates=pd.DataFrame({"z": [-1, 1, 0, 0.5]}))
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+def test_a_card_has_every_section_and_the_real_default_priors(models, name):
+    card = (models / f"{name}.md").read_text(encoding="utf-8")
+    assert re.findall(r"(?m)^## (.*)", card) == SECTIONS
+    rows = re.findall(r"(?m)^\| `(\w+)` \| `(Prior.*?)` \| (.*) \|$", card)
+    assert {key: prior for key, prior, _ in rows} == {key: repr(p) for key, p in every_default(name).items()}
+    options = set(inspect.signature(BUILDERS[name]).parameters) - {"data", "trials", "priors"}
+    assert options <= set(re.findall(r"`(\w+)", card.split("## Options")[1].split("## Limits")[0]))

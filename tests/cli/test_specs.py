@@ -1,0 +1,202 @@
+import inspect
+import operator
+import re
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import bayes_rt as brt
+from bayes_rt.models.builders import BUILDERS
+from bayes_rt.models.recipe import recipe_of
+from bayes_rt.spec.building import build_model, make_design, read_data, simulated_data
+from bayes_rt.spec.schema import read_spec
+from bayes_rt.spec.signatures import builder_names, design_names, keys_of
+
+DATA = '[data]\nfile = "scores.csv"\nscores = "Q*"\n'
+SPEC = DATA + '[model]\nname = "pcm"\n'
+DESIGN = '[design]\nname = "persons_by_items"\npersons = 30\nitems = 3\n[model]\nname = "pcm"\n'
+
+
+@pytest.fixture(autouse=True)
+def scores(tmp_path):
+    (tmp_path / "scores.csv").write_text("id,school,Q1,Q2\na,n,0,0\nb,s,1,0\nc,n,1,1\nd,s,0,1\n")
+
+
+def model_of(path):
+    spec = read_spec(path)
+    return build_model(spec, read_data(spec))
+
+
+def test_the_keys_read_from_source_are_the_real_arguments():
+    assert sorted(builder_names()) == sorted(BUILDERS)
+    assert sorted(design_names()) == ["between_subjects", "latin_square", "persons_by_items"]
+    others = "read_table Responses.from_wide Responses.from_long simulate sample person_covariates"
+    studies = "calibrate calibrate_bayes_factor plan_sample_size plan_precision"
+    for name in [*BUILDERS, *design_names(), *others.split(), *studies.split()]:
+        real = inspect.signature(operator.attrgetter(name)(brt)).parameters
+        required = {key: own.default is own.empty for key, own in real.items()}
+        assert {key: own.required for key, own in keys_of(name).items()} == required
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (SPEC + "[prior]\n", "Did you mean 'priors'"),
+        (SPEC.replace("scores =", "scoers ="), "Did you mean 'scores'"),
+        (SPEC.replace('"pcm"', '"pmc"'), "Did you mean 'pcm'"),
+        (SPEC + "covariate = 'school'", "Did you mean 'covariates'"),
+        (SPEC + "[sample]\ndarws = 100", "Did you mean 'draws'"),
+        (SPEC + "[calibrate]\nn_simulation = 9", "Did you mean 'n_simulations'"),
+        (SPEC + "[priors]\ndificulty = 0", "Did you mean 'difficulty'"),
+        (SPEC + "[priors]\ndifficulty = { distribution = 'Norml' }", "Did you mean 'Normal'"),
+        (SPEC + "[priors]\ndifficulty = 'Normal(0, 1)'", "The prior of difficulty"),
+        (SPEC + "time_limit = 30", "belongs in [data]"),
+        (SPEC + "contrasts = { school = 's' }", "there are none"),
+        (SPEC + "[sample]\ndraws = '100'", "takes a whole number"),
+        (SPEC.replace("[model]", "check_times = 'false'\n[model]"), "takes true or false"),
+        (SPEC.replace("[model]", "check_times = False\n[model]"), "TOML writes true"),
+        (SPEC.replace("[model]", "time_limit = 2,5\n[model]"), "decimals with a point"),
+        (SPEC.replace('"pcm"', "pcm"), "Text needs quotes"),
+        (SPEC.replace('"pcm"', "\u201cpcm\u201d"), "curly quotes"),
+        (SPEC.replace("scores.csv", r"C:\Users\scores.csv"), "backslash"),
+        (SPEC.replace("scores.csv", r"data\test.csv"), "backslash"),
+        (SPEC.replace("scores.csv", "absent.csv"), "there is no file"),
+        (SPEC.replace('scores = "Q*"\n', ""), "[data] needs 'scores'"),
+        ("draws = 5\n" + SPEC, "below a heading"),
+        (DATA, "needs [model]"),
+        ("", "needs [model]"),
+        (DATA + DESIGN, "not both"),
+        (SPEC + "[simulate]", "works on a [design]"),
+        (DESIGN, "Add [simulate]"),
+        (DESIGN.replace("persons_by_items", "latin_square"), "takes the design persons_by_items"),
+        (DESIGN + "[simulate]\nparameters = { abilty_sd = 1 }", "Did you mean 'ability_sd'"),
+        (bytes(range(256)) * 4, "not a text file"),
+    ],
+    ids=lambda value: value[-30:] if isinstance(value, str) else "binary",
+)
+def test_a_faulty_spec_gets_one_message_that_names_the_cause(run, tmp_path, text, message):
+    result = run("fit", text)
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err and result.err.count("bayes-rt:") == 1
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_spec_saved_by_windows_reads_like_any_other(tmp_path, encoding):
+    (tmp_path / "Prüfung").mkdir()
+    shutil.move(tmp_path / "scores.csv", tmp_path / "Prüfung")
+    text = SPEC.replace('"scores.csv"', r"'Prüfung\scores.csv'").replace("\n", "\r\n")
+    (tmp_path / "spec.toml").write_bytes(text.encode(encoding))
+    assert read_data(read_spec(tmp_path / "spec.toml")).scores.tolist() == [[0, 0], [1, 0], [1, 1], [0, 1]]
+
+
+def test_a_formula_runs_no_code(run, tmp_path):
+    formula = "Q1 ~ I(open('made', 'w').write('x'))"
+    spec = '[data]\nfile = "scores.csv"\n[model]\nname = "mixed_model"\nfamily = "normal"\n'
+    spec += f'formula = "{formula}"'
+    assert run("fit", spec, "--check").status == 2
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "absent", "said"),
+    [
+        (["--help"], "numpy", "calibrate"),
+        (["--version"], "numpy", brt.__version__),
+        (["fit", "spec.toml"], "pymc", "'draws'"),
+    ],
+)
+def test_help_and_typos_answer_before_any_slow_import(tmp_path, arguments, absent, said):
+    (tmp_path / "spec.toml").write_text(SPEC + "[sample]\ndarws = 100")
+    command = [sys.executable, "-X", "importtime", "-m", "bayes_rt", *arguments]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    imported = re.findall(r"(?m)^import time:.*\| +(\S+)$", result.stderr)
+    assert "bayes_rt.cli" in imported and absent not in imported
+    assert said in result.stdout + result.stderr
+
+
+def test_long_files_covariates_fixed_items_and_priors_reach_the_model(tmp_path):
+    wide = pd.read_csv(tmp_path / "scores.csv")
+    wide.melt(["id", "school"], var_name="q", value_name="y").to_csv(
+        tmp_path / "long.csv", sep=";", index=False
+    )
+    (tmp_path / "bank.csv").write_text("item,model,difficulty\nQ1,rasch,0.25\n")
+    (tmp_path / "spec.toml").write_text(
+        '[data]\nfile = "long.csv"\nseparator = ";"\nperson = "id"\nitem = "q"\nscore = "y"\n'
+        '[model]\nname = "pcm"\ncovariates = ["school"]\ncontrasts.school = "s"\nfixed_items = "bank.csv"\n'
+        '[priors]\nability_sd = 1.5\ndifficulty = { distribution = "Normal", mu = 0, sigma = 3 }\n'
+    )
+    record = recipe_of(model_of(tmp_path / "spec.toml")).record
+    assert record.data.scores.tolist() == wide[["Q1", "Q2"]].to_numpy().tolist()
+    assert record.covariates.names == ("school[n]",)
+    assert record.options["fixed_items"]["difficulty"] == [0.25]
+    assert (record.priors["ability_sd"], record.priors["difficulty"]) == (
+        1.5,
+        brt.Prior("Normal", mu=0, sigma=3),
+    )
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+def test_each_shipped_spec_simulates_and_builds(run, models, name):
+    result = run("fit", models / f"{name}.toml", "--check")
+    assert (result.status, result.err) == (0, "")
+    assert "These data are simulated" in result.out and f"Priors of {name}" in result.out
+    assert run("calibrate", models / f"{name}.toml", "--check").status == 0
+
+
+def test_simulated_data_are_those_of_simulate_and_read_back_by_the_advised_patterns(models):
+    spec = read_spec(models / "hm.toml")
+    data = simulated_data(spec)[0]
+    design = brt.persons_by_items(persons=200, items=10, time_unit="s", time_limit=60)
+    frame = brt.simulate(brt.hm(design), **spec.table("simulate"))
+    read = brt.Responses.from_wide(frame, scores="item*", times="item*_time", time_unit="s", time_limit=60)
+    assert (read.scores == data.scores).all() and (read.times == data.times).all()
+    assert data.time_limit == 60 and (data.times == 60).any()
+
+
+def test_a_plan_varies_subjects_items_or_both(run, models):
+    spec = read_spec(models / "plan.toml")
+    sizes = [40, {"subjects": 10, "items": 4}]
+    assert [make_design(spec, size).frame[["subj", "item"]].max().tolist() for size in sizes] == [
+        [40, 16],
+        [10, 4],
+    ]
+    assert run("plan", models / "plan.toml", "--check").status == 0
+    text = (models / "plan.toml").read_text()
+    for wrong, message in [
+        ("[{ subjcts = 4 }]", "mean 'subjects'"),
+        ("[{ items = 4 }]", "needs 'subjects'"),
+        ("[4.5]", "whole numbers"),
+    ]:
+        result = run("plan", text.replace("[40, 80, 160, 320]", wrong))
+        assert result.status == 2 and message in result.err
+
+
+@pytest.fixture
+def documented(models, reference_data, tmp_path):
+    """The manual's specs, by the file that each reads."""
+    blocks = re.findall(r"(?s)```toml\n(.*?)```", (models.parent / "docs/command-line.md").read_text())
+    specs = {re.search(r'file = "(.*)"', block)[1]: block for block in blocks}
+    for name in specs:
+        shutil.copy(reference_data / name, tmp_path)
+    return specs
+
+
+@pytest.mark.parametrize(
+    ("file", "said"),
+    [("chess.csv", "792 censored at 30"), ("gibsonwu.csv", "obj-ext = +0.5"), ("dots.csv", "56,097 trials")],
+)
+def test_the_manuals_specs_read_the_published_files(run, documented, file, said):
+    result = run("fit", documented[file], "--check")
+    assert (result.status, result.err) == (0, "") and said in result.out
+
+
+def test_chess_stops_on_its_undeclared_codes_and_limit(run, documented):
+    result = run("fit", re.sub(r"(?m)^(missing_|time_limit).*", "", documented["chess.csv"]))
+    assert result.status == 2 and "math.inf" not in result.err
+    assert all(
+        word in result.err for word in ("missing_scores", "missing_times", "time_limit", "10000", "30")
+    )
