@@ -38,7 +38,7 @@ def _abilities(source: ItemSource, bank: ItemBank, theta: ArrayLike | None) -> n
     if isinstance(source, xr.DataTree):
         draws = item_model_draws(source, _DRAWS)
         mean, sd = draws.ability_mean.mean(0), draws.ability_sd.mean(0)
-        low, high = np.clip([low, high], (mean - 6 * sd).min(), (mean + 6 * sd).max())
+        low, high = np.clip([low, high], (mean - 4 * sd).min(), (mean + 4 * sd).max())
         low, high = min(low, (mean - 3 * sd).min()), max(high, (mean + 3 * sd).max())
     elif low < 3 and high > -3:
         low, high = min(low, -3), max(high, 3)

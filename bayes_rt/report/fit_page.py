@@ -107,7 +107,7 @@ def _model(record: Record, model: pm.Model | None) -> Iterator[Block]:
     if record.options.get("speed_loadings"):
         remarks.append("Speed has SD 1, and enters each log time multiplied by the item's speed_loading.")
     if record.options.get("fixed_items"):
-        remarks.append("Some items are fixed at known values. They have intervals of no width.")
+        remarks.append("Some items are fixed at known values. They have no intervals.")
     if record.covariates is not None:
         remarks.append(f"The persons' means are regressed on {', '.join(record.covariates.names)}.")
     yield page.bullets(remarks)
@@ -134,6 +134,8 @@ def _items(fit: xr.DataTree, tables: Tables, prob: float) -> Iterator[Block]:
         yield page.text(
             f"Plots by item show the first {len(items)} of {len(names):,}. The plot functions take items= for others."
         )
+    if "general_score_loading" in steps:
+        yield page.text("Difficulties, thresholds and curves are those at general factor 0.")
     unused = ["model"] if polytomous else ["model", "step", *steps.filter(regex="threshold|disordered")]
     caption = "Step k leads from score k - 1 to score k. A disordered step is no defect." * polytomous
     yield table("Item parameters", steps.drop(columns=unused), caption)

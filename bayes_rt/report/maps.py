@@ -43,7 +43,9 @@ def _draw_steps(ax: Axes, table: pd.DataFrame, name: str, order: pd.Index) -> No
     for step, colour in enumerate(style.colours(count + 1)[1:] if count > 1 else [style.BLUE], 1):
         own = table[table["step"] == step]
         rows = order.get_indexer(pd.Index(own["item"])) + 0.5 * (step - (count + 1) / 2) / count
-        style.whiskers(ax, style.ends(own, name), [rows], colour, label=f"step {step}")
+        style.whiskers(
+            ax, style.ends(own, name), [rows], colour, label=f"step {step}" if count > 1 else "item"
+        )
     # A slope near zero gives a step an enormous interval, which must not squeeze all the others.
     low, high = table[name].quantile([0.1, 0.9])
     reach = 1.5 * max(high - low, 3)

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from .style import render
 
 MAX_ROWS = 1000
-_OPEN_ROWS, _LONGEST_TEXT = 20, 400
+_OPEN_ROWS, _LONGEST_TEXT = 15, 400
 _LABELS = ("person", "item", "level", "size", "code")
 
 # A block names its macro in the template, under "kind".
@@ -87,11 +87,13 @@ def table(title: str, frame: pd.DataFrame, caption: str = "", most: int = MAX_RO
     hidden = {f"{name}_{part}" for name in estimates for part in ("sd", "se", "lower", "upper")}
     columns = []
     for place, (name, values) in enumerate(shown.items()):
-        is_label = name in _LABELS or (place == 0 and values.dtype.kind in "iu")
+        is_label = name in _LABELS or (place == 0 and name != "n" and values.dtype.kind in "iu")
         cells = [(str(value)[:_LONGEST_TEXT] if is_label else _cell(value), "") for value in values]
         if name in estimates:
             spans = zip(cells, shown[f"{name}_lower"], shown[f"{name}_upper"], strict=True)
-            cells = [(own, _cell(low) and f"{_cell(low)} to {_cell(high)}") for (own, _), low, high in spans]
+            cells = [
+                (own, f"{_cell(low)} to {_cell(high)}" if low < high else "") for (own, _), low, high in spans
+            ]
         if name not in hidden and any(own for own, _ in cells):
             numeric = values.dtype.kind in "iuf" and not is_label
             columns.append({"name": str(name).replace("_", " "), "numeric": numeric, "cells": cells})

@@ -3,6 +3,7 @@
 import functools
 import io
 import math
+import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -115,19 +116,23 @@ def check_table(table: Any, columns: Iterable[str], maker: str) -> None:
         raise ValueError(f"Expected the table from {maker}. This one lacks {listing(lacking)}.")
 
 
-def panels(titles: Sequence[object], x: str, y: str, most_columns: int = 6) -> tuple[Figure, list[Axes]]:
+def panels(
+    titles: Sequence[object], x: str, y: str, most_columns: int = 6, tallest: float = 2.2
+) -> tuple[Figure, list[Axes]]:
     """Small plots that keep their size however many there are. Fixed margins spare a slow layout pass."""
     columns = min(len(titles), most_columns, 3 if len(titles) < 10 else 4 if len(titles) < 25 else 6)
     rows, width = math.ceil(len(titles) / columns), WIDTH if columns > 1 else 6.0
     cell = (width - 0.45) / columns
-    tall = min(0.62 * cell, 2.2) + 0.5
+    tall = min(0.62 * cell, tallest) + 0.5
     height = rows * tall + 0.8
     figure, axes = Figure((width, height)), []
     for place, title in enumerate(titles):
         row, column = divmod(place, columns)
         left, bottom = 0.7 + column * cell, height - 0.45 - (row + 1) * tall + 0.25
         ax = figure.add_axes((left / width, bottom / height, (cell - 0.42) / width, (tall - 0.5) / height))
-        ax.set_title(label(title, int(12 * cell)), size=8.5)
+        text, room = label(title, int(25 * cell)), int(13 * cell)
+        lines = textwrap.wrap(text, room, max_lines=2, placeholder="…") if len(text) > room else [text]
+        ax.set_title("\n".join(lines), size=8.5 if len(lines) == 1 else 7, linespacing=1)
         ax.tick_params(labelsize=7, length=2, pad=2)
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_major_locator(MaxNLocator(4 if columns > 3 else 5, steps=[1, 2, 5, 10]))
@@ -141,7 +146,7 @@ def legend(figure: Any, axes: Iterable[Axes], title: str | None = None) -> None:
     """One legend above all plots, with each label once."""
     entries = {name: mark for ax in axes for mark, name in zip(*ax.get_legend_handles_labels(), strict=True)}
     place = "outside upper center" if figure.get_layout_engine() else "upper center"
-    columns = max(1, min(len(entries), 105 // (6 + max(map(len, entries), default=0))))
+    columns = max(1, min(len(entries), 140 // (6 + max(map(len, entries), default=0))))
     figure.legend(entries.values(), entries, loc=place, ncols=columns, title=title, borderaxespad=0.2)
 
 

@@ -47,12 +47,12 @@ def _conditions(data: Trials, by: str | Sequence[str] | None) -> dict[str, np.nd
 
 def _components(data: Trials, chance: float, draws: Arrays, edges: np.ndarray) -> np.ndarray:
     """Expected numbers of trials, of shape (draws, state, wrong or right, bin of log time)."""
-    # Many trials are represented by a random part, since even spacing could fall in step with the design.
     total = len(data.outcome)
     layout = MixtureFamily(chance).layout(data)
     rows = np.hstack([layout.term_places, layout.term_values])
     _, first, weights = np.unique(rows, axis=0, return_index=True, return_counts=True)
     if len(first) > _MOST_TRIALS:
+        # A random part stands for them all, since even spacing could fall in step with the design.
         first = np.random.default_rng(0).choice(total, _MOST_TRIALS, replace=False)
         weights = np.full(_MOST_TRIALS, total / _MOST_TRIALS)
     layout, expected = MixtureFamily(chance).layout(data.take(first)), []
@@ -188,7 +188,9 @@ def plot_effects(
             if name in (key, key.partition("[")[0])
         }
     style.check_size(len(draws), MAX_PARAMETERS, "parameters", "parameters")
-    figure, axes = style.panels(list(draws), f"Posterior draws, with the mean and {prob:.0%} interval", "", 3)
+    figure, axes = style.panels(
+        list(draws), f"Posterior draws, with the mean and {prob:.0%} interval", "", 3, 0.8
+    )
     for ax, values in zip(axes, draws.values(), strict=True):
         ax.set_yticks([])
         ax.spines["left"].set_visible(False)
