@@ -14,6 +14,8 @@ from .names import counted, listing, unknown_name
 type Code = int | float | str
 type Columns = str | Sequence[Any]
 
+_SPREADSHEET_ERRORS = ("#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!")
+
 
 def as_list(value: Any) -> list[Any]:
     """Let one value stand for a list of one, and None for an empty list."""
@@ -220,6 +222,12 @@ def read_labels(column: pd.Series, role: str, *, sort: bool = False) -> tuple[np
         texts = pd.Index([clean_text(str(label)) or None for label in labels.tolist()], dtype="str")
         merged, labels = pd.factorize(texts)
         codes = np.append(merged, -1)[codes]
+        if (failed := labels.isin(_SPREADSHEET_ERRORS)).any():
+            rows = column.index[np.isin(codes, np.flatnonzero(failed))]
+            raise ValueError(
+                f"The {role} {column.name!r} has the spreadsheet error {listing(labels[failed])} in "
+                f"{counted(len(rows), 'row')} ({listing(rows, 5)}). Mend it, or leave those rows out."
+            )
     if (codes < 0).any():
         rows = column.index[codes < 0]
         raise ValueError(

@@ -47,7 +47,7 @@ def make_design(spec: Spec, size: int | Mapping[str, Any] | None = None) -> Any:
 
 def build_model(spec: Spec, source: Any, priors: Mapping[str, Any] | None = None) -> Any:
     """The spec's model of some data or a design, with the spec's priors unless others are given."""
-    options = spec.table("model") | spec.files("model")
+    options: dict[str, Any] = spec.table("model") | spec.files("model")
     options["priors"] = spec.table("priors") if priors is None else priors
     del options["name"]
     if not spec.is_test:

@@ -87,9 +87,9 @@ def fit(spec: Spec, folder: Folder, settings: Mapping[str, Any]) -> bool:
     # The verdict and the exit status say the same.
     with warnings.catch_warnings(action="ignore", category=brt.ConvergenceWarning):
         result = brt.sample(model, **spec.table("sample") | dict(settings))
+    folder.write("fit.nc", functools.partial(brt.save, result))
     verdict = brt.verdict(result)
     say(verdict)
-    folder.write("fit.nc", functools.partial(brt.save, result))
     tables = brt.result_tables(result)
     _write_tables(folder, simulated | tables)
     folder.write("report.html", functools.partial(brt.write_report, result, tables=tables))
@@ -140,7 +140,8 @@ def plan(spec: Spec, folder: Folder, settings: Mapping[str, Any]) -> bool:
 
     for size in _sizes(spec):
         make_design(spec, size)
-    options = spec.table("plan") | {key: brt.load(path) for key, path in spec.files("plan").items()}
+    options = spec.table("plan")
+    options |= {key: brt.load(path) for key, path in spec.files("plan").items()}
     options["fitting_priors"] = spec.table("priors") | options.get("fitting_priors", {})
 
     def build(size: Any, priors: Mapping[str, Any]) -> Any:

@@ -128,8 +128,8 @@ def _check_source(spec: Spec) -> None:
 def read_spec(path: str | os.PathLike[str]) -> Spec:
     """Read a TOML spec, and check its tables, its keys and the types of their values. It runs no code."""
     spec = Spec(Path(path).expanduser(), parse(Path(path).expanduser()))
-    for name, table in spec.tables.items():
-        if not isinstance(table, dict):
+    for name, content in spec.tables.items():
+        if not isinstance(content, dict):
             raise ValueError(f"{name} = ... must stand below a heading such as [data], in single brackets.")
         check_choice("table", name, TABLES)
     _check_name(spec.tables, "model", builder_names())

@@ -32,3 +32,9 @@ def test_reading_says_that_it_took_an_apostrophe_away(tmp_path):
     write_csv(pd.DataFrame({"id": ["=a", "b"], "y": [0, 1]}), tmp_path / "table.csv")
     frame = brt.read_table(tmp_path / "table.csv")
     assert frame["id"].tolist() == ["=a", "b"] and "apostrophe" in frame.attrs["notes"][0]
+
+
+def test_a_spreadsheet_error_is_no_label():
+    frame = pd.DataFrame({"id": ["1", "#REF!", "3"], "Q1": [0, 1, 1]})
+    with pytest.raises(ValueError, match="spreadsheet error '#REF!' in 1 row"):
+        brt.Responses.from_wide(frame, scores="Q*", person="id")
