@@ -82,3 +82,4 @@ from .report.link_plots import plot_link as plot_link
 from .report.link_plots import plot_conversion as plot_conversion
 from .report.tables import result_tables as result_tables
 from .report.writing import write_report as write_report
+__version__: str
