@@ -179,7 +179,7 @@ def group_effect_draws(
         rng = np.random.default_rng(random_seed)
         values = family.draw_latent(record.data, likelihood_draws(fit, max_draws), rng)
     else:
-        values = {name: posterior[name].values[chain, draw] for name in names}
+        values = {name: posterior.to_dataset()[name].values[chain, draw] for name in names}
     factors = [group.factor for group in groups for _ in group.terms]
     return xr.Dataset(
         {name: (("sample", factor), values[name]) for name, factor in zip(names, factors, strict=True)},
@@ -214,7 +214,8 @@ def group_effects(
     Returns
     -------
     DataFrame
-        A row per ``factor``, ``term`` and ``level``: ``n_trials``, and ``effect`` with _sd, _lower and _upper.
+        A row per ``factor``, ``term`` and ``level``: ``n_trials``, and ``effect`` with _sd, _lower
+        and _upper.
 
     Examples
     --------

@@ -1,5 +1,6 @@
 """Predictive checks, comparison and prior sensitivity."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
 from ..data import check_choice
 from ..data.columns import as_list
@@ -41,7 +41,7 @@ def _overall(ax: Axes, rows: pd.DataFrame, name: str) -> None:
     ax.set_xticks([-3.8, -1, 0, 1, 3.8], ["far below", "lower", "median", "upper", "far above"], size=7)
     for place, seen, *figures in zip(places, rows["observed"], middle, lower, upper, strict=True):
         text = "predicted {:.3g} ({:.3g} to {:.3g})".format(*figures)
-        ax.text(4.2, place, text if math.isnan(seen) else f"{seen:.3g}; {text}", size=7.5, va="center")
+        ax.text(4.2, float(place), text if math.isnan(seen) else f"{seen:.3g}; {text}", size=7.5, va="center")
 
 
 def _by_level(ax: Axes, rows: pd.DataFrame, name: str) -> None:
@@ -139,16 +139,24 @@ def plot_comparison(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def factor_axis(axis: Axis) -> None:
-    """Label an axis of log10 Bayes factors with the factors."""
+def factor_axis(ax: Axes) -> None:
+    """Label a vertical axis of log10 Bayes factors with the factors. Call it after drawing."""
 
     def name(power: float, _: Any) -> str:
         if abs(power) > 4:
             return f"1e{power:.0f}"
         return f"{'1/' * bool(power < -1e-9)}{10 ** abs(power):,.0f}"
 
-    axis.set_major_locator(MaxNLocator(7, integer=True))
-    axis.set_major_formatter(FuncFormatter(name))
+    reach = np.abs(ax.get_ylim()).max()
+    if reach > 10:
+        # Overwhelming factors would leave no room for those near the threshold.
+        ax.set_yscale("symlog", linthresh=2)
+        ax.yaxis.set_minor_locator(NullLocator())
+        powers = np.outer(10.0 ** np.arange(7), [1, 2, 5] if reach < 100 else [1, 3]).ravel()
+    else:
+        powers = np.log10([3, 10, 30, 100, 300]) if reach < 2.5 else np.arange(1.0, 11)
+    ax.yaxis.set_major_locator(FixedLocator([*-powers[::-1], 0, *powers]))
+    ax.yaxis.set_major_formatter(FuncFormatter(name))
 
 
 def _prior_name(prior: Any) -> str:
@@ -213,15 +221,17 @@ def plot_sensitivity(result: pd.DataFrame | PriorSensitivity, *, threshold: floa
     ax, (y, error) = figure.subplots(), result[["log_bf10", "mcse"]].to_numpy(float).T / math.log(10)
     edge = math.log10(threshold)
     ax.axhspan(-edge, edge, color="#F3F3F3", zorder=0)
-    for line, colour in zip(lines, style.colours(len(lines)), strict=True):
+    for line, colour, marker in zip(lines, style.colours(len(lines)), itertools.cycle("os^Dv")):
         own = np.flatnonzero(np.array(others) == line)
         own, name = own[np.argsort(x[own])], line and f" {style.label(line, 80)}"
         spans = [y[own], (y - 2 * error)[own], (y + 2 * error)[own]]
-        style.whiskers(ax, [x[own]], spans, colour, linestyle="-" if numeric else "", label=name)
+        # Hollow marks of different shapes stay visible where lines coincide, as they should for a nuisance.
+        look = {"marker": marker, "fillstyle": "none", "markersize": 6, "linestyle": "-" if numeric else ""}
+        style.whiskers(ax, [x[own]], spans, colour, label=name, **look)
     if (doubtful := ~result["reliable"].to_numpy(bool)).any():
         ax.plot(x[doubtful], y[doubtful], "x", color=style.RED, markersize=9, label="not reliable")
     style.rule(ax, y=0)
-    factor_axis(ax.yaxis)
+    factor_axis(ax)
     ax.set(ylabel="Bayes factor for H1", xlabel=f"{style.label(along)}: {numeric[0] if numeric else 'prior'}")
     if numeric is None:
         ax.set_xticks(

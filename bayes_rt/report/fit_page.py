@@ -52,7 +52,8 @@ def _verdict(fit: xr.DataTree, judged: Verdict, checks: list[PredictiveCheck], r
     sizes = fit["posterior"].sizes
     figures = (
         f"Largest R-hat {judged.max_r_hat:.3f}, smallest bulk ESS {judged.min_ess_bulk:,.0f} and "
-        f"{counted(judged.divergences, 'divergence')}, in {counted(sizes['chain'], 'chain')} of {sizes['draw']:,} draws."
+        f"{counted(judged.divergences, 'divergence')}, "
+        f"in {counted(sizes['chain'], 'chain')} of {sizes['draw']:,} draws."
     )
     lines = [figures, *judged.problems, *judged.notes]
     if judged.multimodal:
@@ -91,8 +92,8 @@ def _model(record: Record, model: pm.Model | None) -> Iterator[Block]:
             yield page.code(model.str_repr())
         else:
             yield page.text(
-                "No bayes_rt builder made this model, or it was extended afterwards, so the fit does not hold "
-                "it. Pass it to write_report as model= for its formula, priors and predictive checks."
+                "No bayes_rt builder made this model, or it was extended afterwards, so the fit does not "
+                "hold it. Pass it to write_report as model= for its formula, priors and predictive checks."
             )
         return
     parts = [record.builder]
@@ -132,7 +133,8 @@ def _items(fit: xr.DataTree, tables: Tables, prob: float) -> Iterator[Block]:
     items, polytomous = names[:_MOST_ITEMS], bool(steps["step"].max() > 1)
     if len(items) < len(names):
         yield page.text(
-            f"Plots by item show the first {len(items)} of {len(names):,}. The plot functions take items= for others."
+            f"Plots by item show the first {len(items)} of {len(names):,}. "
+            "The plot functions take items= for others."
         )
     if "general_score_loading" in steps:
         yield page.text("Difficulties, thresholds and curves are those at general factor 0.")
@@ -234,7 +236,8 @@ def _check(check: PredictiveCheck, sound: bool) -> Iterator[Block]:
     caption = f"From {check.n_simulations:,} simulated data sets. " + (
         "The priors should allow any plausible study, and need not centre on this one."
         if check.kind == "prior"
-        else "Some points miss their intervals by chance. With much data even a harmless misfit fails, so read its size."
+        else "Some points miss their intervals by chance. "
+        "With much data even a harmless misfit fails, so read its size."
     )
     yield picture("Predicted and observed", plot_check(check), caption)
     yield table("Rules", check.rules)

@@ -22,6 +22,7 @@ from . import style
 _THRESHOLDS = ("thurstonian_threshold", "difficulty", "expected_score_threshold")
 _LOADINGS = ("speed_loading", "general_score_loading", "general_time_loading")
 _ROW = 0.16  # inches
+_LONG = 45  # rows beyond which the axis is repeated at the top
 _MOST_CROSSES = 40
 
 
@@ -60,7 +61,7 @@ def _frame_rows(ax: Axes, rows: int) -> None:
     style.stripes(ax, rows)
     ax.grid(axis="x", color=style.PALE, linewidth=0.5)
     ax.set_ylim(rows - 0.4, -0.6)
-    ax.tick_params(labeltop=rows > 45)
+    ax.tick_params(labeltop=rows > _LONG)
 
 
 @style.plot
@@ -169,6 +170,8 @@ def plot_items(
             style.rule(ax, x=0)
         _frame_rows(ax, len(order))
         ax.set(xlabel=name.replace("_", "\n" if len(names) > 4 else " ", 1).replace("_", " "), yticks=[])
+        if len(order) > _LONG:
+            ax.set_title(ax.get_xlabel(), loc="center", pad=20, size=8.5)
     style.name_rows(axes[0], list(order), 20)
     if table["step"].max() > 1 and set(names) & set(_THRESHOLDS):
         style.legend(figure, axes)

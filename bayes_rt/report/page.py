@@ -13,6 +13,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from .style import render
+from .tables import flat
 
 MAX_ROWS = 1000
 _OPEN_ROWS, _LONGEST_TEXT = 15, 400
@@ -65,24 +66,27 @@ def picture(title: str, figure: Figure, caption: str) -> Block:
     return {"kind": "picture", "title": title, "data": data, "caption": caption}
 
 
+def _number(value: float) -> str:
+    if math.isnan(value):
+        return ""
+    if 99.95 <= abs(value) < 1e7:
+        return f"{value:,.0f}"
+    return f"{value:.3f}" if 0.01 <= abs(value) < 1 else f"{value:#.3g}" if value else "0"
+
+
 def _cell(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, numbers.Integral):
         return f"{int(value):,}"
     if isinstance(value, float | np.floating):
-        if math.isnan(value):
-            return ""
-        if 100 <= abs(value) < 1e7:
-            return f"{value:,.0f}"
-        return f"{value:.3f}" if 0.01 <= abs(value) < 1 else f"{value:#.3g}" if value else "0"
+        return _number(float(value))
     return "" if value is None or value is pd.NA else str(value)[:_LONGEST_TEXT]
 
 
 def table(title: str, frame: pd.DataFrame, caption: str = "", most: int = MAX_ROWS) -> Block:
-    """A table, cut after `most` rows. An estimate shares its cell with its interval, and a long table is folded."""
-    shown = frame.head(most)
-    shown = shown if shown.index.names == [None] else shown.reset_index(allow_duplicates=True)
+    """A table cut after `most` rows, and folded if long. An estimate shares a cell with its interval."""
+    shown = flat(frame.head(most))
     estimates = [name for name in shown if f"{name}_lower" in shown and f"{name}_upper" in shown]
     hidden = {f"{name}_{part}" for name in estimates for part in ("sd", "se", "lower", "upper")}
     columns = []

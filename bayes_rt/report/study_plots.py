@@ -50,9 +50,11 @@ def _reliability(result: FactorCalibration) -> Figure:
     style.diagonal(curve)
     for truth, colour in _TRUTHS.items():
         own = result.factors.loc[result.factors["truth"] == truth, "probability"].dropna()
-        counts.stairs(*np.histogram(own, 20, (0, 1)), color=colour, linewidth=1.5, label=f"from {truth}")
+        counts.stairs(
+            *np.histogram(own, 20, (0, 1)), color=colour, fill=True, alpha=0.5, label=f"from {truth}"
+        )
     counts.set(ylabel="Data sets", title="Simulated data sets")
-    counts.legend(loc="upper center")
+    style.legend(figure, [counts])
     for ax in figure.axes:
         ax.set_xlabel("Posterior probability of H1")
     return figure
@@ -86,7 +88,7 @@ def _spread(ax: Axes, values: pd.Series, places: np.ndarray, colour: str) -> Non
     """Every simulation, with the median and quartiles at each size."""
     scatter = np.random.default_rng(0).uniform(-0.22, 0.22, len(values))
     many = len(values) > style.MAX_POINTS
-    ax.plot(places + scatter, values, "o", color=colour, markersize=2.5, alpha=0.35, mew=0, rasterized=many)
+    ax.plot(places + scatter, values, "o", color=colour, markersize=3, alpha=0.5, mew=0, rasterized=many)
     quartiles = [values.groupby(places).quantile(share) for share in (0.5, 0.25, 0.75)]
     style.whiskers(ax, [quartiles[0].index], quartiles, style.INK, 1)
 
@@ -126,12 +128,13 @@ def plot_plan(plan: Plan) -> Figure:
         for goal in (math.log10(plan.goal), -math.log10(plan.goal)) if factors else (plan.goal,):
             style.rule(spread, y=goal, linestyle="--")
         if factors:
-            factor_axis(spread.yaxis)
+            factor_axis(spread)
         spread.set(xlabel="Size", ylabel="Bayes factor for H1" if factors else "Width of the interval")
     style.rule(axes[0, 0], y=plan.power, linestyle="--", label=f"goal, {plan.power:.0%}")
     if plan.recommended_size is not None:
         place = list(sizes).index(describe_size(plan.recommended_size))
-        style.rule(axes[0, 0], x=place, color=style.GREEN, linewidth=1.5, label="recommended")
+        look = {"color": style.GREEN, "linewidth": 9, "linestyle": "-", "alpha": 0.15}
+        style.rule(axes[0, 0], x=place, label="recommended", **look)
     names = [style.label(size) for size in sizes]
     tilt = {"rotation": 30, "ha": "right"} if sum(map(len, names)) > 40 else {}
     for ax in axes.flat:

@@ -184,7 +184,7 @@ def cloud(ax: Axes, x: Any, y: Any, colour: Any = BLUE) -> None:
 
 def rule(ax: Axes, *, x: float | None = None, y: float | None = None, **line: Any) -> None:
     """Reference lines."""
-    look = {"color": GREY, "linewidth": 0.7, "linestyle": ":", "zorder": 1} | line
+    look: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "linestyle": ":", "zorder": 1} | line
     if x is not None:
         ax.axvline(x, **look)
     if y is not None:
@@ -211,7 +211,7 @@ def stripes(ax: Axes, rows: int) -> None:
 def name_points(ax: Axes, names: Iterable[object], x: Any, y: Any) -> None:
     for name, *place in zip(names, x, y, strict=True):
         ax.annotate(
-            label(name, 16), tuple(place), (3, 3), textcoords="offset points", size=7, in_layout=False
+            label(name, 26), tuple(place), (3, 3), textcoords="offset points", size=7, in_layout=False
         )
 
 

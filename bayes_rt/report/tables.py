@@ -29,8 +29,11 @@ _CHECK_DETAILS = ("findings", "notes", "n_simulations", "prob", "random_seed")
 _DEPENDENCE = [field.name for field in fields(Dependence) if field.name != "persons"]
 
 
-def _flat(table: pd.DataFrame) -> pd.DataFrame:
-    return table if table.index.names == [None] else table.reset_index(allow_duplicates=True)
+def flat(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with its labels as columns. A user's name for them yields to a column of the same name."""
+    if table.index.names == [None]:
+        return table
+    return table.reset_index(names=[f"{name}_id" if name in table else name for name in table.index.names])
 
 
 def _test_tables(
@@ -152,6 +155,6 @@ def result_tables(
         tables |= _check_tables(prior_check(model_of(fit, model), prob=prob, random_seed=seed))
         if not split:
             tables |= _check_tables(posterior_check(fit, model=model, prob=prob, random_seed=seed))
-    tables = {name: _flat(table) for name, table in tables.items()}
+    tables = {name: flat(table) for name, table in tables.items()}
     tables["population"].attrs = {"fit": signature(fit), "prob": prob}
     return tables

@@ -60,7 +60,7 @@ def write_report(
     """
     if not isinstance(source, xr.DataTree | Calibration | FactorCalibration | Plan):
         raise TypeError(
-            f"write_report takes a fit, a calibration or a plan and then the path, not {type(source).__name__}."
+            f"Expected a fit, a calibration or a plan, and then the path, not {type(source).__name__}."
         )
     target = free_path(path, overwrite)
     if isinstance(source, xr.DataTree):

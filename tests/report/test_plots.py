@@ -1,6 +1,7 @@
 """What the plots draw, against values worked out here."""
 
 import io
+from dataclasses import replace
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -130,6 +131,12 @@ def test_a_posterior_that_lies_too_high_makes_a_red_arch(calibration):
     passed, failed = brt.plot_calibration(calibration).axes
     assert [own.get_color() for own in (*passed.lines, *failed.lines)] == [style.BLUE, style.BLUE, style.RED]
     assert failed.lines[0].get_ydata().max() == pytest.approx(0.5, abs=0.03)
+
+
+def test_huge_factors_leave_room_for_the_threshold(plan):
+    ax = brt.plot_plan(replace(plan, simulations=plan.simulations.assign(log_bf10=[1, 0, 200, 0]))).axes[2]
+    low, high = ax.transData.transform([(0, -1), (0, 1)])[:, 1]
+    assert high - low > 0.15 * ax.bbox.height
 
 
 def test_a_plan_shows_its_chances_and_factors(plan):
