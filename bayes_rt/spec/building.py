@@ -1,21 +1,18 @@
 """The data, design and model that a spec describes."""
 
-import operator
 from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-import bayes_rt as brt
-
-from ..data import ItemDesign, Responses, check_choice
+from ..data import ItemDesign, Responses, check_choice, person_covariates, read_table
 from .schema import Spec
-from .signatures import keys_of
+from .signatures import function_named, keys_of
 
 
 def call(spec: Spec, table: str, *arguments: Any, **options: Any) -> Any:
     """Call the public function that a table is for."""
-    return operator.attrgetter(spec.function(table))(brt)(*arguments, **options)
+    return function_named(spec.function(table))(*arguments, **options)
 
 
 def _data_options(spec: Spec) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -28,7 +25,7 @@ def _data_options(spec: Spec) -> tuple[dict[str, Any], dict[str, Any]]:
 def read_data(spec: Spec) -> Responses | pd.DataFrame:
     """The responses in the spec's file or, for a model of trials, its frame."""
     reading, meaning = _data_options(spec)
-    frame = brt.read_table(spec.file("data", "file"), **reading)
+    frame = read_table(spec.file("data", "file"), **reading)
     return call(spec, "data", frame, **meaning) if spec.is_test else frame
 
 
@@ -55,17 +52,18 @@ def build_model(spec: Spec, source: Any, priors: Mapping[str, Any] | None = None
     if "contrasts" in options:
         persons = source.layout if isinstance(source, ItemDesign) else source
         contrasts = options.pop("contrasts")
-        options["covariates"] = brt.person_covariates(persons, options["covariates"], contrasts=contrasts)
+        options["covariates"] = person_covariates(persons, options["covariates"], contrasts=contrasts)
     return call(spec, "model", source, **options)
 
 
 def simulated_data(spec: Spec) -> tuple[Responses | pd.DataFrame, pd.DataFrame]:
     """One data set from [design] and [simulate]: as the model takes it, and as a frame."""
     from ..workflow.resources import settled_seed
+    from ..workflow.simulation import simulate
 
     design, options = make_design(spec), spec.table("simulate")
     seed = settled_seed(options.pop("random_seed", None))
-    frame = brt.simulate(build_model(spec, design), **options, random_seed=seed)
+    frame = simulate(build_model(spec, design), **options, random_seed=seed)
     frame.attrs["notes"] = [f"These data are simulated, with seed {seed}."]
     if not spec.is_test:
         return frame, frame

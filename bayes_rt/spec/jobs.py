@@ -1,4 +1,7 @@
-"""What `fit`, `calibrate` and `plan` do with a spec: run it, say the result and write its files."""
+"""What `fit`, `calibrate` and `plan` do with a spec: run it, say the result and write its files.
+
+PyMC and the plots are imported where they are first needed, so that a fault in the data is found before that.
+"""
 
 import contextlib
 import functools
@@ -7,8 +10,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
-
-import bayes_rt as brt
 
 from ..data.spreadsheets import write_csv
 from .building import build_model, call, make_design, read_data, simulated_data
@@ -81,20 +82,25 @@ def _write_tables(folder: Folder, tables: Mapping[str, pd.DataFrame]) -> None:
 def fit(spec: Spec, folder: Folder, settings: Mapping[str, Any]) -> bool:
     """Fit the model. The result says whether it converged."""
     model, simulated = _model_of_data(spec)
+    from ..report.tables import result_tables
+    from ..report.writing import write_report
+    from ..workflow.convergence import ConvergenceWarning, verdict
+    from ..workflow.sampling import sample
+    from ..workflow.storage import save
+
     summary = _record(model).data.summary()
     # Alerts were shown as warnings when the data were read.
     say(*(note for note in summary.notes if note not in getattr(_record(model).data, "alerts", ())))
     # The verdict and the exit status say the same.
-    with warnings.catch_warnings(action="ignore", category=brt.ConvergenceWarning):
-        result = brt.sample(model, **spec.table("sample") | dict(settings))
-    folder.write("fit.nc", functools.partial(brt.save, result))
-    verdict = brt.verdict(result)
-    say(verdict)
-    tables = brt.result_tables(result)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        result = sample(model, **spec.table("sample") | dict(settings))
+    folder.write("fit.nc", functools.partial(save, result))
+    say(found := verdict(result))
+    tables = result_tables(result)
     _write_tables(folder, simulated | tables)
-    folder.write("report.html", functools.partial(brt.write_report, result, tables=tables))
-    folder.finish(str(verdict))
-    return verdict.converged
+    folder.write("report.html", functools.partial(write_report, result, tables=tables))
+    folder.finish(str(found))
+    return found.converged
 
 
 @contextlib.contextmanager
@@ -117,9 +123,12 @@ def cluster(address: str | None) -> Iterator[dict[str, Any]]:
 
 
 def _write_study(folder: Folder, study: Any, plot: str, verdict: str) -> None:
-    figure = getattr(brt, f"plot_{plot}")(study)
+    from ..report.study_plots import plot_calibration, plot_plan
+    from ..report.writing import write_report
+
+    figure = (plot_plan if plot == "plan" else plot_calibration)(study)
     folder.write(f"{plot}.png", functools.partial(figure.savefig, dpi=150))
-    folder.write("report.html", functools.partial(brt.write_report, study))
+    folder.write("report.html", functools.partial(write_report, study))
     folder.finish(verdict)
 
 
@@ -137,11 +146,12 @@ def calibrate(spec: Spec, folder: Folder, settings: Mapping[str, Any]) -> bool:
 def plan(spec: Spec, folder: Folder, settings: Mapping[str, Any]) -> bool:
     """Plan a sample size. That no size is enough is a result like any other."""
     from ..workflow.methods_text import describe_size
+    from ..workflow.storage import load
 
     for size in _sizes(spec):
         make_design(spec, size)
     options = spec.table("plan")
-    options |= {key: brt.load(path) for key, path in spec.files("plan").items()}
+    options |= {key: load(path) for key, path in spec.files("plan").items()}
     options["fitting_priors"] = spec.table("priors") | options.get("fitting_priors", {})
 
     def build(size: Any, priors: Mapping[str, Any]) -> Any:

@@ -5,6 +5,8 @@ They are read from the source text, since importing a builder loads PyMC and a t
 
 import ast
 import functools
+import importlib
+import operator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,6 +65,12 @@ def _definition(name: str) -> Any:
         found = next(node for node in body if getattr(node, "name", None) == part)
         body = found.body
     return found
+
+
+def function_named(name: str) -> Any:
+    """The public function itself. This imports its module."""
+    module = importlib.import_module(f"..{_modules()[name.split('.')[0]]}", __package__)
+    return operator.attrgetter(name)(module)
 
 
 def _types(annotation: Any) -> tuple[type, ...]:

@@ -73,15 +73,21 @@ def fitted(tmp_path_factory):
 
 @pytest.fixture
 def no_report(monkeypatch):
-    monkeypatch.setattr(brt, "write_report", lambda source, path, **options: path.write_text("report"))
+    monkeypatch.setattr(
+        "bayes_rt.report.writing.write_report", lambda source, path, **options: path.write_text("report")
+    )
 
 
 @pytest.fixture
 def quick(fitted, tmp_path, monkeypatch, no_report):
     """Stand-ins for the slow steps, where a test is about the folder."""
     write_scores(tmp_path)
-    monkeypatch.setattr(brt, "sample", lambda model, **options: brt.load(fitted / "fit.nc"))
-    monkeypatch.setattr(brt, "result_tables", lambda fit: {"items": pd.DataFrame({"a": [1]})})
+    monkeypatch.setattr(
+        "bayes_rt.workflow.sampling.sample", lambda model, **options: brt.load(fitted / "fit.nc")
+    )
+    monkeypatch.setattr(
+        "bayes_rt.report.tables.result_tables", lambda fit: {"items": pd.DataFrame({"a": [1]})}
+    )
 
 
 def test_a_fit_writes_the_fit_its_tables_and_a_report(fitted):
@@ -106,7 +112,7 @@ def test_an_unconverged_fit_is_written_and_said(run, tmp_path, no_report):
 def test_an_existing_output_is_refused_before_any_work(run, quick, monkeypatch):
     assert run("fit", FIT).status == 0
     before = contents("out/spec-fit")
-    monkeypatch.setattr(brt, "read_table", raising(AssertionError))
+    monkeypatch.setattr("bayes_rt.spec.building.read_table", raising(AssertionError))
     result = run("fit", FIT)
     assert result.status == 2 and "--overwrite" in result.err and contents("out/spec-fit") == before
     assert "Cannot write" in run("fit", FIT, "--out", "scores.csv/out", "--overwrite").err
@@ -118,7 +124,9 @@ def test_overwriting_removes_the_earlier_results_and_nothing_else(run, quick, mo
     Path("out/notes.txt").write_text("mine")
     Path("out/.fit.0123abcd.partial.nc").write_text("left by a killed run")
     Path("out/run.json").write_text(json.dumps({"files": [*record()["files"], "../scores.csv"]}))
-    monkeypatch.setattr(brt, "result_tables", lambda fit: {"other": pd.DataFrame({"a": [1]})})
+    monkeypatch.setattr(
+        "bayes_rt.report.tables.result_tables", lambda fit: {"other": pd.DataFrame({"a": [1]})}
+    )
     assert run("fit", FIT, *QUIET, "--overwrite").status == 0
     assert set(contents("out")) == {"fit.nc", "other.csv", "report.html", "run.json", "notes.txt"}
     assert Path("scores.csv").exists()
@@ -130,14 +138,15 @@ def half_written(source, path, **options):
 
 
 @pytest.mark.parametrize(
-    ("step", "fault", "status"), [("sample", raising(KeyboardInterrupt), 130), ("save", half_written, 1)]
+    ("step", "fault", "status"),
+    [("sampling.sample", raising(KeyboardInterrupt), 130), ("storage.save", half_written, 1)],
 )
 def test_a_run_that_ends_without_a_fit_leaves_the_earlier_results(
     run, quick, monkeypatch, step, fault, status
 ):
     run("fit", FIT, *QUIET)
     before = contents("out")
-    monkeypatch.setattr(brt, step, fault)
+    monkeypatch.setattr(f"bayes_rt.workflow.{step}", fault)
     assert run("fit", FIT, *QUIET, "--overwrite").status == status and contents("out") == before
 
 
@@ -147,7 +156,7 @@ def test_a_run_that_ends_without_a_fit_leaves_the_earlier_results(
 )
 def test_a_failing_report_keeps_the_fit_and_leaves_no_earlier_report(run, quick, monkeypatch, fault, status):
     run("fit", FIT, *QUIET)
-    monkeypatch.setattr(brt, "write_report", fault)
+    monkeypatch.setattr("bayes_rt.report.writing.write_report", fault)
     result = run("fit", FIT, *QUIET, "--overwrite")
     assert result.status == status and "fit.nc, items.csv" in result.err
     assert set(contents("out")) == {"fit.nc", "items.csv", "run.json"} and not record()["finished"]
