@@ -18,7 +18,7 @@ from .summaries import DEFAULT_PROB, interval_ends, summarise
 from .time_residuals import time_residuals
 
 # What a higher general factor does, by the signs of an item's score loading and time loading.
-KINDS = {
+KINDS: dict[str, tuple[int, int]] = {
     "slower_more_accurate": (1, 1),
     "faster_more_accurate": (1, -1),
     "slower_less_accurate": (-1, 1),

@@ -226,7 +226,12 @@ def plot_sensitivity(result: pd.DataFrame | PriorSensitivity, *, threshold: floa
         own, name = own[np.argsort(x[own])], line and f" {style.label(line, 80)}"
         spans = [y[own], (y - 2 * error)[own], (y + 2 * error)[own]]
         # Hollow marks of different shapes stay visible where lines coincide, as they should for a nuisance.
-        look = {"marker": marker, "fillstyle": "none", "markersize": 6, "linestyle": "-" if numeric else ""}
+        look: dict[str, Any] = {
+            "marker": marker,
+            "fillstyle": "none",
+            "markersize": 6,
+            "linestyle": "-" if numeric else "",
+        }
         style.whiskers(ax, [x[own]], spans, colour, label=name, **look)
     if (doubtful := ~result["reliable"].to_numpy(bool)).any():
         ax.plot(x[doubtful], y[doubtful], "x", color=style.RED, markersize=9, label="not reliable")

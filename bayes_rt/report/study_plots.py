@@ -1,6 +1,7 @@
 """The results of many fits: calibration and plans."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -133,7 +134,7 @@ def plot_plan(plan: Plan) -> Figure:
     style.rule(axes[0, 0], y=plan.power, linestyle="--", label=f"goal, {plan.power:.0%}")
     if plan.recommended_size is not None:
         place = list(sizes).index(describe_size(plan.recommended_size))
-        look = {"color": style.GREEN, "linewidth": 9, "linestyle": "-", "alpha": 0.15}
+        look: dict[str, Any] = {"color": style.GREEN, "linewidth": 9, "linestyle": "-", "alpha": 0.15}
         style.rule(axes[0, 0], x=place, label="recommended", **look)
     names = [style.label(size) for size in sizes]
     tilt = {"rotation": 30, "ha": "right"} if sum(map(len, names)) > 40 else {}
