@@ -1,6 +1,5 @@
 """The mixture of engaged responses and guesses."""
 
-import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +20,7 @@ from .group_blocks import (
     covariance,
     covariance_defaults,
     effect_names,
+    per_unit,
     sampled_effects,
     slope_defaults,
 )
@@ -31,6 +31,14 @@ PARTS = ("engaged", "guess", "engagement")
 PARAMETERS = ("coefficients", "engaged_sigma", "guess_sigma", "p_correct")
 # What one trial typically tells of each part's linear predictor, as a precision.
 _INFORMATION = {"engaged": 6.0, "guess": 1.0, "engagement": 0.04}
+# Ways in which guesses can lie among the times: the quantile at the centre of the engaged times and of the
+# guesses, the share engaged, and each state's SD over that of all times.
+_SPLITS = {
+    "a small fast cluster": (0.55, 0.03, 0.9, 0.8, 0.5),
+    "a broad background": (0.55, 0.4, 0.7, 0.6, 1.3),
+    "two halves": (0.75, 0.25, 0.5, 0.6, 0.6),
+    "the majority": (0.95, 0.4, 0.15, 0.5, 0.8),
+}
 
 
 def merged_groups(trials: Trials) -> tuple[GroupTerm, ...]:
@@ -115,28 +123,33 @@ class MixtureFamily:
         return {}
 
     def starts(self, data: Trials) -> list[Arrays]:
-        """Guesses as a small fast cluster, as a broad background, or as the majority; errors as guesses or not."""
-        log_times, starts = np.log(data.outcome), []
+        """Each split of the times, with errors as guesses or not; and the states as each condition's two sides."""
+        log_times = np.log(data.outcome)
         spread = max(log_times.std(), 0.05)
-        splits = [
-            (0.55, 0.03, 0.9, 0.8, 0.5),
-            (0.55, 0.4, 0.7, 0.6, 1.3),
-            (0.75, 0.25, 0.5, 0.6, 0.6),
-            (0.95, 0.4, 0.15, 0.5, 0.8),
-        ]
-        for (engaged, guess, share, narrow, broad), p_correct in itertools.product(splits, (0.99, 0.85)):
-            centres = np.quantile(log_times, [engaged, guess]) - [0, 0.01]
-            values = (*centres, share, narrow * spread, broad * spread, p_correct)
-            names = (
-                "engaged_Intercept",
-                "guess_Intercept",
-                "p_engaged",
-                "engaged_sigma",
-                "guess_sigma",
-                "p_correct",
-            )
-            starts.append(dict(zip(names, map(np.asarray, values), strict=True)))
-        return starts[:: 2 if data.correct is None else 1]
+
+        def start(split: tuple[float, ...], p_correct: float, **others: float) -> Arrays:
+            engaged, guess = np.quantile(log_times, split[:2]) - [0, 0.01]
+            values = {
+                "engaged_Intercept": engaged,
+                "guess_Intercept": guess,
+                "p_engaged": split[2],
+                "engaged_sigma": split[3] * spread,
+                "guess_sigma": split[4] * spread,
+                "p_correct": p_correct,
+            }
+            values |= dict.fromkeys(effect_names(merged_groups(data)), 0.0) | others
+            return {name: np.asarray(value) for name, value in values.items()}
+
+        accuracies, engagement = (
+            (0.99,) if data.correct is None else (0.85, 0.99),
+            data.predictors["engagement"],
+        )
+        starts = [start(split, p_correct) for split in _SPLITS.values() for p_correct in accuracies]
+        for term, column in zip(engagement.terms, engagement.matrix.T, strict=True):
+            for sign in (1, -1) if term != "Intercept" else ():
+                slope = {f"engagement_{term}": sign * per_unit(column, 4.0)}
+                starts.append(start(_SPLITS["two halves"], accuracies[0], **slope))
+        return starts
 
 
 def _defaults(trials: Trials) -> dict[str, Prior]:
@@ -182,19 +195,22 @@ def _mean_log_time(outcomes: np.ndarray) -> np.ndarray:
     return np.log(outcomes[:, 0]).mean()
 
 
-def _crude_effects(groups: tuple[GroupTerm, ...], coefficients: dict[str, Any], outcomes: Any) -> list[Any]:
+def _crude_effects(groups: tuple[GroupTerm, ...], guess_intercept: Any, outcomes: Any) -> list[Any]:
     """Each effect's estimate and precision.
 
-    Many trials pin down a person's effect plus the coefficient, not the effect alone. Estimating the sum
-    keeps the effects still while the coefficient moves.
+    Many trials pin down a person's effect plus its coefficient. Whitening undoes that tie where it is
+    linear, but guess_Intercept is sampled as a log gap, so its effects are estimated as a sum with it.
     """
-    crude, typical, unused = [], Derive(_mean_log_time, "float64", 0)(outcomes), dict(coefficients)
+    crude, estimates = (
+        [],
+        {"guess_Intercept": Derive(_mean_log_time, "float64", 0)(outcomes) - guess_intercept},
+    )
     for group in groups:
         for term, column in zip(group.terms, group.matrix.T, strict=True):
             precision = _INFORMATION[_part_of(term)] * np.bincount(group.codes, column**2, len(group.levels))
-            total = typical if term in ("engaged_Intercept", "guess_Intercept") else 0.0
-            estimate = total - unused.pop(term) if term in unused else 0.0
-            crude.append((estimate + pytensor.shared(0 * precision), pytensor.shared(precision)))
+            crude.append(
+                (estimates.pop(term, 0.0) + pytensor.shared(0 * precision), pytensor.shared(precision))
+            )
     return crude
 
 
@@ -286,7 +302,7 @@ def guessing_mixture(
         held, own = data_variables(family.observations(data)), _coefficients(merged, data)
         sigmas = [parameter(merged, name, None, POSITIVE) for name in ("engaged_sigma", "guess_sigma")]
         p_correct = parameter({"p_correct": 1.0} | merged, "p_correct", None, PROBABILITY, closed=True)
-        crude = _crude_effects(groups, own, held["trial_outcomes"])
+        crude = _crude_effects(groups, own["guess_Intercept"], held["trial_outcomes"])
         effects = sampled_effects(merged, groups, *covariance(merged, groups), crude)
         parameters = dict(
             zip(

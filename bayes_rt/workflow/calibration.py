@@ -32,6 +32,15 @@ _N_PERSONS = 5
 LOG_LIKELIHOOD = "log_likelihood"
 
 
+def _check_same_design(fitted: Arrays, generated: Arrays) -> None:
+    if set(fitted) != set(generated) or any(
+        np.shape(generated[name]) != np.shape(fitted[name]) for name in fitted
+    ):
+        raise ValueError(
+            "The generating model and the fitted model must have the same design and observed variables."
+        )
+
+
 class _Replication:
     """Simulates, fits, and sets the draws against the truth."""
 
@@ -40,13 +49,7 @@ class _Replication:
         self._given, self._prob, self._compiled = given, prob, self._fitted.compiled
         example = self._simulator(np.random.default_rng(0), given)
         own = Simulator(model)(np.random.default_rng(0))
-        theirs = self._fitted.observations(example)
-        if {name: np.shape(value) for name, value in theirs.items()} != {
-            name: np.shape(value) for name, value in own.observations.items()
-        }:
-            raise ValueError(
-                "The generating model and the fitted model must have the same design and observed variables."
-            )
+        _check_same_design(own.observations, self._fitted.observations(example))
         shapes = [
             {name: value.shape for name, value in simulation.truth.items()} for simulation in (own, example)
         ]

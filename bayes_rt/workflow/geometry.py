@@ -13,6 +13,8 @@ MAX_DENSE = 2500
 # A mode counts as a rival of the best one if it has this share of its mass.
 _RIVAL_SHARE = 0.01
 _N_STARTS = 4
+# Chains cross a dip in the log density of this depth many times in a run.
+_LOW_BARRIER = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +107,11 @@ def _climb(posterior: Posterior, start: np.ndarray, around: Gaussian | None) -> 
             return ceiling + 1e6 + abs(ceiling), np.zeros(len(z))
         return -value, -gradient if around is None else -gradient @ around.scale
 
-    options = {"maxiter": 600, "ftol": 1e-11, "gtol": 1e-2 if around is None else 3e-3}
+    options = {
+        "maxiter": max(100, min(2 * len(start), 600)),
+        "ftol": 1e-11,
+        "gtol": 1e-2 if around is None else 3e-3,
+    }
     origin = start if around is None else np.zeros(len(start))
     found = optimize.minimize(cost, origin, jac=True, method="L-BFGS-B", options=options)
     return found.x if around is None else start + around.scale @ found.x, -found.fun
@@ -150,7 +156,7 @@ def starting_points(
 ) -> np.ndarray:
     """Points of finite density, scattered around the stated ones."""
     centres, points = [posterior.flatten(values) for values in stated], []
-    for n in range(max(count, len(centres))):
+    for n in range(count + len(centres) - 1):
         # A stated start is kept nearly as it is; further ones roam, unless that leaves the support.
         for spread in (0.1 if n < len(centres) else 1.0) * 0.7 ** np.arange(30):
             point = centres[n % len(centres)] + rng.uniform(-spread, spread, posterior.size)
@@ -172,7 +178,7 @@ def find_modes(
     modes: list[Mode] = []
     for start in starting_points(posterior, stated, rng, _N_STARTS):
         around, point = modes[0].gaussian if modes else None, start
-        for attempt in range(4):
+        for attempt in range(8):
             # The first climb is in the model's own coordinates, so that no known mode draws it in.
             point, value = _climb(posterior, point, around if attempt else None)
             nearest = [mode.gaussian.to_standard(mirror.fold(point, mode.gaussian.centre)) for mode in modes]
@@ -182,7 +188,18 @@ def find_modes(
             if shape[1]:
                 modes += [mode] if _is_typical(posterior, mode, rng) else []
                 break
-    return sorted(modes, key=lambda mode: -mode.log_mass)
+    return _distinct(posterior, sorted(modes, key=lambda mode: -mode.log_mass), mirror)
+
+
+def _distinct(posterior: Posterior, modes: list[Mode], mirror: Mirror) -> list[Mode]:
+    """Leave out a mode that is only a bump on the way to a heavier one, which any chain would cross."""
+    kept: list[Mode] = []
+    for mode in modes:
+        start, shares = mode.gaussian.centre, np.linspace(0, 1, 41)[:, None]
+        paths = (start + shares * (mirror.fold(other.gaussian.centre, start) - start) for other in kept)
+        if not any(posterior.at(path)[0].min() > mode.log_density - _LOW_BARRIER for path in paths):
+            kept.append(mode)
+    return kept
 
 
 def rivals(modes: list[Mode]) -> list[Mode]:

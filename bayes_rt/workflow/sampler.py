@@ -28,6 +28,7 @@ from .posterior import Posterior
 _WHITENED_TUNE, _ORDINARY_TUNE = 150, 1000
 # Where a mode's Gaussian misfits by more than this, a short pilot run finds a better one.
 _POOR_FIT, _PILOT_TUNE = 1.0, 60
+_USUAL_RATE, _CAUTIOUS_RATE = 0.8, 0.9
 _RETUNED_ACCEPTANCE = (0.95, 0.99, 0.997)
 # The grid is refined if a finer one would move the log density of some draws against others by more than this.
 _GRID_TOLERANCE = 0.02
@@ -86,7 +87,7 @@ class Run:
             )
         if self.divergences:
             problems.append(
-                f"{self.divergences} transitions diverged even at target_accept={settings.target_accept:g}, so part "
+                f"{self.divergences} transitions diverged even at target_accept={settings.target_accept or _USUAL_RATE:g}, so part "
                 "of the posterior may be missed. Firmer priors, or a non-centred form, usually cure this."
             )
         drawn = f"after {self.chains.points.shape[1]} draws a chain"
@@ -131,7 +132,7 @@ def _draw(
         bar.update if shown else None,
         tune=tune,
         draws=draws,
-        target_accept=settings.target_accept,
+        target_accept=settings.target_accept or _USUAL_RATE,
         # This integrator is exact for a standard normal, which allows half again as long a step.
         exact_normal_trajectory=gaussians[0] is not None,
         # Its step would otherwise grow to pi, half an orbit, which only mirrors a point about the centre.
@@ -175,6 +176,9 @@ def _first_run(
         find_modes(posterior, stated, mirror, rng) if recipe.has_mode and posterior.size <= MAX_DENSE else []
     )
     gaussians: list[Gaussian | None] = [None] * settings.chains
+    # In few dimensions a draw takes seven steps at either rate, and the shorter ones diverge less.
+    if posterior.size < 60:
+        settings = replace(settings, target_accept=settings.target_accept or _CAUTIOUS_RATE)
     if modes:
         heavy = rivals(modes)
         settings = replace(settings, chains=max(settings.chains, min(len(heavy), 2)))
@@ -189,6 +193,7 @@ def _first_run(
         )
     if len(rivals(modes)) == 1 and misfit(posterior, modes[0].gaussian, rng) > _POOR_FIT:
         enough = max(2 * posterior.size, 160) // settings.chains
+        settings = replace(settings, target_accept=settings.target_accept or _CAUTIOUS_RATE)
         pilot = _draw(posterior, starts, gaussians, replace(settings, tune=_PILOT_TUNE), enough, rng, bar)
         pilot = replace(pilot, points=mirror.fold(pilot.points, modes[0].gaussian.centre))
         starts, gaussians = pilot.points[:, -1], [_whitening(posterior, pilot, gaussians[0])] * len(starts)
@@ -242,14 +247,12 @@ def run_sampler(
     posterior: Posterior, data: Any, settings: Settings, rng: np.random.Generator, bar: tqdm | None = None
 ) -> Run:
     """Sample a posterior whose model's own data, if a builder made it, are `data`."""
-    # In few dimensions a draw takes seven steps at either rate, and the shorter ones diverge less.
-    first_rate = settings.target_accept or (0.9 if posterior.size < 60 else 0.8)
-    settings, rate = replace(settings, target_accept=first_rate), first_rate
     with one_blas_thread():
         run = _first_run(posterior, data, settings, rng, bar)
         while (finer := _finer(run)) is not None:
             run = _first_run(finer, data, settings, rng, bar)
             run = replace(run, notes=("The integration grid was refined.",))
+        rate = first_rate = run.settings.target_accept or _USUAL_RATE
         higher = [rate for rate in _RETUNED_ACCEPTANCE if rate > first_rate]
         rewhitened = False
         while run.divergences or not run.mixed:

@@ -99,7 +99,7 @@ def sample(
     tune
         Warm-up draws; by default 150 if whitened and 1,000 if not.
     target_accept
-        The acceptance rate to start from; by default 0.8, or 0.9 with fewer than 60 parameters.
+        The acceptance rate to start from; by default 0.8, or 0.9 for a small or far from normal posterior.
     max_draws
         The most draws a chain; by default 8,000, or `draws` if that is more. Set it to `draws` for a run of
         fixed length.

@@ -20,8 +20,9 @@ from .persons import pick, take_moments, weigh, without_speed
 _SPACING_IN_SDS = 1.1
 _REACH_IN_SDS = 7.0
 _MAX_TABLE = 30_000_000
+_MAX_TILT_STEPS, _LOG_RANGE = 20, 250.0
 # Rows of a grid's scratch space, and of its notes on the outer nodes.
-_CURVE, _MASS = range(2)
+_CURVE, _MASS, _BASE = range(3)
 _FIRST, _LAST, _SCALE, _MEAN = range(4)
 
 
@@ -30,6 +31,7 @@ class SpeedGrid(NamedTuple):
     table: np.ndarray  # layer, item, node
     slopes: np.ndarray  # of log Phi
     weights: np.ndarray
+    tilts: np.ndarray  # HM: what moving some outer nodes up or down multiplies a speed's weight by
     joint: np.ndarray  # one person's weights, outer node by speed node
     notes: np.ndarray
     scratch: np.ndarray
@@ -78,7 +80,15 @@ def speed_grid(
                 for s in range(nodes.size):
                     table[layer, j, s], slopes[layer, j, s] = log_normal_cdf(start + slope * nodes[s])
     joint, notes = np.empty((outer.size, nodes.size)), np.empty((4, outer.size))
-    return SpeedGrid(nodes, table, slopes, np.zeros(shape), joint, notes, np.empty((2, nodes.size)))
+    # In the HM only the prior ties speed to ability, so the tie is the same for all persons.
+    steps, tie = 0, -persons[first, col.CROSS] * (outer[1] - outer[0])
+    if layers == 1 and nodes.size:
+        steps = int(min(_MAX_TILT_STEPS, _LOG_RANGE / (abs(tie) * max(-nodes[0], nodes[-1]) + 1e-9)))
+    tilts = np.empty((2 * steps + 1, nodes.size))
+    for row in range(2 * steps + 1):
+        for s in range(nodes.size):
+            tilts[row, s] = exp(tie * (row - steps) * nodes[s])
+    return SpeedGrid(nodes, table, slopes, np.zeros(shape), tilts, joint, notes, np.empty((3, nodes.size)))
 
 
 @loop
@@ -103,6 +113,21 @@ def _integrate_speed(nodes: Any, curve: Any, linear: float, precision: float, ou
     return first, last + 1, top, total, moment / total
 
 
+@inline
+def _tilt_speed(nodes: Any, base: Any, tilt: Any, window: Any, shift: float, out: Any) -> tuple[Any, ...]:
+    """The same from the weights at another outer node, whose window can move by at most `shift` nodes."""
+    first = max(int(window[0] + min(shift - 1, 0.0)), 0)
+    last = min(
+        first + (int(window[1] + max(shift + 1, 0.0)) - first + VECTOR - 1) // VECTOR * VECTOR, nodes.size
+    )
+    x, own, factor, weights = nodes[first:last], base[first:], tilt[first:], out[first:]
+    total = moment = 0.0
+    for s in range(x.size):
+        weights[s] = own[s] * factor[s]
+        total, moment = total + weights[s], moment + weights[s] * x[s]
+    return first, last, window[2], total, moment / total
+
+
 @loop
 def settle_censored(
     person: Any, outer: int, items: Any, nodes: Any, curve: Any, grid: SpeedGrid, mass: Any, drawing: bool
@@ -113,7 +138,9 @@ def settle_censored(
     drawn, or -1 if the speed grid is too narrow.
     """
     speeds, joint, notes, layered = grid.nodes, grid.joint, grid.notes, grid.table.shape[0] > 1
-    censoring, speed_mass = grid.scratch[_CURVE], grid.scratch[_MASS]
+    censoring, speed_mass, base = grid.scratch[_CURVE], grid.scratch[_MASS], grid.scratch[_BASE]
+    spacing, speed_spacing = nodes[1] - nodes[0], speeds[1] - speeds[0]
+    steps, window = grid.tilts.shape[0] // 2, (0, 0, 0.0)
     linear, precision = without_speed(person)
     start, best = 0, -math.inf
     for q in range(nodes.size):
@@ -129,9 +156,15 @@ def settle_censored(
                 add_scaled(censoring, grid.table[q if layered else 0, j], 1.0)
         x = nodes[q]
         on_speed = person[col.SPEED_LINEAR] - person[col.CROSS] * x
-        first, last, top, total, mean = _integrate_speed(
-            speeds, censoring, on_speed, person[col.SPEED_PRECISION], joint[q]
-        )
+        if 0 < abs(q - start) <= steps:
+            shift = -person[col.CROSS] * (x - nodes[start]) / (person[col.SPEED_PRECISION] * speed_spacing)
+            found = _tilt_speed(speeds, base, grid.tilts[steps + q - start], window, shift, joint[q])
+        else:
+            found = _integrate_speed(speeds, censoring, on_speed, person[col.SPEED_PRECISION], joint[q])
+        first, last, top, total, mean = found
+        if q == start and steps:
+            window = (first, last, top)
+            weigh(speeds, censoring, on_speed, person[col.SPEED_PRECISION], top, base)
         top += curve[q] + x * (person[col.OUTER_LINEAR] - 0.5 * person[col.OUTER_PRECISION] * x)
         notes[_FIRST, q], notes[_LAST, q], notes[_SCALE, q], notes[_MEAN, q] = first, last, top, mean
         mass[q], value = total, top + log(total)
@@ -149,7 +182,6 @@ def settle_censored(
         notes[_SCALE, q] = exp(notes[_SCALE, q] - best)
         mass[q] *= notes[_SCALE, q]
     total = take_moments(nodes[low : high + 1], mass[low:], person[outer:])
-    spacing, speed_spacing = nodes[1] - nodes[0], speeds[1] - speeds[0]
     person[col.LOG_LIKELIHOOD] = person[col.CONSTANT] + best + log(total * spacing * speed_spacing)
     person[col.CROSS_MOMENT] = 0.0
     fill(speed_mass, 0.0)
