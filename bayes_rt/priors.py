@@ -182,7 +182,11 @@ def _parameter_names(distribution: str) -> list[str]:
 
 def _is_no_bound(name: str, value: Any, distribution: str) -> bool:
     open_end = {"lower": -_INFINITY, "upper": _INFINITY}.get(name)
-    return distribution != "Uniform" and open_end is not None and (value is None or np.all(value == open_end))
+    return (
+        distribution != "Uniform"
+        and open_end is not None
+        and (value is None or bool(np.all(value == open_end)))
+    )
 
 
 def _numbers(value: Any, what: str) -> Numbers:

@@ -1,4 +1,4 @@
-"""Test models with the persons integrated out: their density, their simulator, and the persons' posteriors."""
+"""Test models with the persons integrated out: density, simulator and the persons' posteriors."""
 
 import math
 from dataclasses import dataclass

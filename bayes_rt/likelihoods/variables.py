@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import _support_point
 from pymc.logprob.abstract import _logprob
 from pytensor.link.numba.dispatch import basic as dispatch
+from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor.random.op import RandomVariable
 
 
@@ -54,19 +55,19 @@ def _template(op: _LawVariable, variable: Any, rng: Any, size: Any, template: An
     return template
 
 
-@dispatch.register_funcify_and_cache_key(_LawVariable)
-def _compile_draw(op: _LawVariable, node: Any, **_: Any) -> tuple[Any, None]:
+@numba_core_rv_funcify.register(_LawVariable)
+def _compile_draw(op: _LawVariable, node: Any) -> tuple[Any, None]:
     result_type = numba.types.Array(numba.from_dtype(np.dtype(op.dtype)), node.outputs[1].ndim, "C")
 
     def draw(seed: int, arguments: Sequence[np.ndarray]) -> np.ndarray:
-        return op.rng_fn(np.random.default_rng(seed), *arguments, None)
+        return op.rng_fn(np.random.default_rng(seed), *map(np.asarray, arguments), None)
 
     @dispatch.numba_njit
-    def draw_in_python(rng: Any, size: Any, *arguments: Any) -> Any:
+    def draw_in_python(rng: Any, *arguments: Any) -> Any:
         seed = rng.integers(0, 2**62)
         with numba.objmode(result=result_type):
             result = draw(seed, arguments)
-        return rng, result
+        return result  # noqa: RET504  (object mode hands over a name)
 
     return draw_in_python, None
 

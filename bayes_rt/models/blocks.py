@@ -35,7 +35,9 @@ def is_sampled(persons: str) -> bool:
 
 def data_variables(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """Register arrays as `pm.Data` does, but keep their types: scores take one byte each."""
-    variables = {name: pytensor.shared(np.asarray(array), name) for name, array in arrays.items()}
+    variables = {
+        name: pytensor.shared(np.asarray(array), name, allow_downcast=True) for name, array in arrays.items()
+    }
     for variable in variables.values():
         pm.modelcontext(None).register_data_var(variable, dims=None)
     return variables

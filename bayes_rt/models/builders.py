@@ -17,8 +17,9 @@ from .recipe import build, recipe_of
 from .record import read_record
 from .score_models import gpcm, grm, pcm, rsm
 
-TEST_BUILDERS: dict[str, Callable[..., pm.Model]] = {b.__name__: b for b in (hm, bihm, pcm, rsm, gpcm, grm)}
-BUILDERS = TEST_BUILDERS | {"mixed_model": mixed_model, "guessing_mixture": guessing_mixture}
+Builders = dict[str, Callable[..., pm.Model]]
+TEST_BUILDERS: Builders = {"hm": hm, "bihm": bihm, "pcm": pcm, "rsm": rsm, "gpcm": gpcm, "grm": grm}
+BUILDERS: Builders = {**TEST_BUILDERS, "mixed_model": mixed_model, "guessing_mixture": guessing_mixture}
 
 
 def rebuild(fit: xr.DataTree) -> pm.Model:

@@ -106,7 +106,8 @@ def sampled_effects(
     factors = [group.factor for group in groups for _ in group.terms]
     pm.modelcontext(None).add_coords({group.factor: group.levels for group in groups})
     root: dict[tuple[int, int], Any] = {}
-    effects, standard = [], []
+    effects: list[Any] = []
+    standard: list[Any] = []
     for b, name in enumerate(effect_names(groups)):
         earlier = [a for a in range(b) if (a, b) in place]
         for a in earlier:

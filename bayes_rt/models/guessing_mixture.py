@@ -123,7 +123,7 @@ class MixtureFamily:
         return {}
 
     def starts(self, data: Trials) -> list[Arrays]:
-        """Each split of the times, with errors as guesses or not; and the states as each condition's two sides."""
+        """Each split of the times, with errors as guesses or not; and each condition as the split."""
         log_times = np.log(data.outcome)
         spread = max(log_times.std(), 0.05)
 
@@ -153,7 +153,8 @@ class MixtureFamily:
 
 
 def _defaults(trials: Trials) -> dict[str, Prior]:
-    time, defaults = (round(log_unit_shift(trials.time_unit) - 0.5, 1), 1.0), {}
+    time = (round(log_unit_shift(trials.time_unit) - 0.5, 1), 1.0)
+    defaults: dict[str, Prior] = {}
     for part, intercept, slope in zip(PARTS, (time, time, (0.0, 1.0)), (0.3, 0.3, 1.0), strict=True):
         predictor = trials.predictors[part]
         if "Intercept" not in predictor.terms:
@@ -173,13 +174,15 @@ def _defaults(trials: Trials) -> dict[str, Prior]:
 
 def _coefficients(priors: PriorTable, trials: Trials) -> dict[str, Any]:
     """The three predictors' own coefficients. Guesses are faster by construction, which labels the states."""
-    engaged, guess = priors["engaged_Intercept"], priors["guess_Intercept"]
+    engaged: Any = priors["engaged_Intercept"]
+    guess: Any = priors["guess_Intercept"]
     if (
         not isinstance(guess, Prior)
         and (engaged.support[0] if isinstance(engaged, Prior) else engaged) < guess
-    ):  # type: ignore[operator]
+    ):
         raise ValueError(
-            f"Guesses are the faster state, so with guess_Intercept fixed, engaged_Intercept needs lower={guess}."
+            "Guesses are the faster state, so with guess_Intercept fixed, engaged_Intercept needs "
+            f"lower={guess}."
         )
     intercepts = {"engaged": parameter(priors, "engaged_Intercept")}
     intercepts["guess"] = parameter(priors, "guess_Intercept", below=intercepts["engaged"])
@@ -191,7 +194,7 @@ def _coefficients(priors: PriorTable, trials: Trials) -> dict[str, Any]:
     }
 
 
-def _mean_log_time(outcomes: np.ndarray) -> np.ndarray:
+def _mean_log_time(outcomes: np.ndarray) -> float:
     return np.log(outcomes[:, 0]).mean()
 
 
@@ -235,8 +238,8 @@ def guessing_mixture(
 
     ::
 
-        engaged, with probability p:  log time ~ Normal(engaged predictor, engaged_sigma), right with p_correct
-        guessing:                     log time ~ Normal(guess predictor, guess_sigma), right with chance
+        engaged, with probability p: log time ~ Normal(engaged predictor, engaged_sigma), right with p_correct
+        guessing:                    log time ~ Normal(guess predictor, guess_sigma), right with chance
         logit p = logit p_engaged + engagement predictor;    guess_Intercept < engaged_Intercept
 
     Effects that share a grouping factor are correlated across the three predictors. They stay in the

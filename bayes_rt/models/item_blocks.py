@@ -74,7 +74,7 @@ def step_offsets(priors: PriorTable, items: Any, n_steps: np.ndarray, scores: st
         sizes, own_set = np.unique(n_steps[n_steps > 1], return_inverse=True)
         names = [f"{size + 1} categories" for size in sizes]
     else:
-        sizes, names = n_steps[n_steps > 1], np.asarray(items)[n_steps > 1]
+        sizes, names = n_steps[n_steps > 1], np.asarray(items)[n_steps > 1].tolist()
         own_set = np.arange(len(sizes))
     dim = _add_dim("offset", _step_labels(names, sizes))
     if scores == "grm":

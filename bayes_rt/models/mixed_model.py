@@ -84,7 +84,7 @@ class MixedFamily:
 
 
 def _defaults(trials: Trials, lognormal: bool, stated: Mapping[str, Any]) -> dict[str, Prior]:
-    """Default priors. A normal outcome has no natural scale, so there they must be seen not to clash with it."""
+    """Default priors. A normal outcome has no natural scale, so they are checked against it."""
     predictor = trials.predictors["mean"]
     if lognormal:
         centre, spread, slope, scale = round(log_unit_shift(trials.time_unit) - 0.5, 1), 1.2, 0.3, 0.4
@@ -106,7 +106,8 @@ def _defaults(trials: Trials, lognormal: bool, stated: Mapping[str, Any]) -> dic
     )
     if clash and unstated and not lognormal and not trials.is_design:
         raise ValueError(
-            f"{trials.outcome_name} has mean {mean:.4g} and SD {sd:.3g}, but the default priors suit an outcome of about "
+            f"{trials.outcome_name} has mean {mean:.4g} and SD {sd:.3g}, but the default priors suit an "
+            "outcome of about "
             f"{centre:g} +- {spread:g} and would distort the fit. Give priors= for {', '.join(unstated)}"
             + (", or time_unit= if it is a time." if trials.time_unit is None else ".")
         )
@@ -122,7 +123,8 @@ def _check_size(predictor: Predictor) -> None:
     ]
     if smaller > MAX_COLUMNS or smaller * larger > MAX_CROSSED:
         raise ValueError(
-            f"The factors have {larger:,} and {smaller:,} group effects. The limits are {MAX_COLUMNS:,} for the "
+            f"The factors have {larger:,} and {smaller:,} group effects. The limits are {MAX_COLUMNS:,} for "
+            "the "
             f"smaller number and {MAX_CROSSED:,} for their product."
         )
 
@@ -247,7 +249,7 @@ def mixed_model(
             for n, effect in enumerate(sampled_effects(merged, groups, sd, corr)):
                 mean += layout.group_predictors[:, n] * effect[layout.group_codes[:, factors[n]]]
             (pm.LogNormal if law.lognormal else pm.Normal)("outcome", mean, sigma, observed=observed)
-            traits = {"latent": tuple(effect_names(groups)), "has_mode": not groups}
+            traits: dict[str, Any] = {"latent": tuple(effect_names(groups)), "has_mode": not groups}
         else:
             observe("outcome", law, observed, *layout, coefficients, sigma, sd, corr)
             traits = {"gaussian": predictor.terms}

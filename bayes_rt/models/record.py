@@ -35,7 +35,7 @@ class Record:
     @property
     def scores(self) -> str:
         """A test model's score part: "pcm", "rsm", "gpcm" or "grm"."""
-        return self.options.get("scores", self.builder)
+        return str(self.options.get("scores", self.builder))
 
 
 def versions() -> dict[str, str]:

@@ -21,7 +21,7 @@ _NEVER = -1e4
 
 def cells(sitting: Sitting) -> dict[str, np.ndarray]:
     """The observed scores and times as vectors, with the person and the item of each."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name, values, lowest in zip(
         ("score", "time"), sitting.split(), (0, np.finfo(float).tiny), strict=True
     ):
@@ -84,7 +84,7 @@ def _scores(x: Any, p: ItemModelParameters, data: Responses, graded: bool, item:
 def sample_persons(
     p: ItemModelParameters, data: Responses, structure: Structure, held: dict[str, Any]
 ) -> tuple[str, ...]:
-    """Add the persons and the observed responses to the model. Returns the names of the persons' variables."""
+    """Add the persons and their responses to the model. Returns the names of the persons' variables."""
     sitting = Sitting(*(held[name] for name in Sitting._fields))
     mean, sd = prior_means(sitting, p.ability_mean, p.ability_effect), p.ability_sd[sitting.groups]
     persons = {"ability": normal_effects("ability", mean, sd, "person")}

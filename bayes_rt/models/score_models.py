@@ -63,7 +63,11 @@ def _known_items(fixed_items: Any, data: Responses, scores: str) -> ItemTable:
 def _stated(known: ItemTable) -> dict[str, list[Any]]:
     """Fixed items as the columns of an item table, which a fit can store."""
     n_steps = known.n_categories - 1
-    per_item = {"item": known.items, "model": known.models, "discrimination": known.discrimination}
+    per_item: dict[str, Any] = {
+        "item": known.items,
+        "model": known.models,
+        "discrimination": known.discrimination,
+    }
     columns = {name: np.repeat(values, n_steps).tolist() for name, values in per_item.items()}
     columns["model"] = [{"3pl": "2pl", "drm": "2pl"}.get(model, model) for model in columns["model"]]
     return columns | {

@@ -21,7 +21,8 @@ from .same_data import check_same_data
 from .sampler import Settings
 from .sampling import check_has_data
 
-DEFAULT_MCSE, DEFAULT_MAX_DRAWS = 0.05, 16_000
+DEFAULT_MCSE: float = 0.05
+DEFAULT_MAX_DRAWS: int = 16_000
 
 
 def _verdict(problems: tuple[str, ...]) -> str:
@@ -87,7 +88,10 @@ class BayesFactor:
         return math.exp(-self.log_bf10) if self.log_bf10 > -709 else math.inf
 
     def __str__(self) -> str:
-        return f"BF10 = {self.bf10:.4g} (log {self.log_bf10:.3f} +- {self.mcse:.3f}, {self.method}). {_verdict(self.problems)}"
+        return (
+            f"BF10 = {self.bf10:.4g} (log {self.log_bf10:.3f} +- {self.mcse:.3f}, {self.method}). "
+            f"{_verdict(self.problems)}"
+        )
 
 
 def as_model(model: pm.Model | xr.DataTree) -> pm.Model:
@@ -123,7 +127,8 @@ def _repeated(
 ) -> tuple[Any, ...]:
     """The fields of a result, from independent runs."""
     seed, count = settled_seed(random_seed), whole_number("repetitions", repetitions)
-    values, errors, problems, methods = [], [], [], []
+    values, errors, methods = [], [], []
+    problems: list[str] = []
     with progress_bar(progress, "Sampling", "draws") as bar:
         for repetition in range(count):
             found = once(np.random.default_rng([seed, repetition]), bar)

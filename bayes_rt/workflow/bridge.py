@@ -51,7 +51,7 @@ def _optimal_bridge(at_posterior: np.ndarray, at_proposal: np.ndarray) -> Estima
 
 
 def bridge(run: Run, rng: np.random.Generator) -> Estimate:
-    """The log marginal likelihood. The first half of each chain shapes the proposal, and the rest is bridged."""
+    """The log marginal likelihood. Half of each chain shapes the proposal, and the rest is bridged."""
     posterior, mirror = run.posterior, run.mirror
     if posterior.size > MAX_DENSE:
         raise ValueError(

@@ -23,9 +23,10 @@ from .sampling import labelled
 from .simulation import Simulation, Simulator
 from .uniformity import ecdf_counts, simultaneous_band, uniformity_p_value
 
-# The truth is ranked among this many less one thinned draws, and a fit must hold half again as many effective ones.
+# The truth is ranked among this many less one thinned draws, and a fit must hold half again as many
+# effective ones.
 N_RANKS = 100
-STUDY_SETTINGS = Settings(draws=300, chains=2, max_draws=2400, min_ess=150, max_r_hat=1.05)
+STUDY_SETTINGS: Settings = Settings(draws=300, chains=2, max_draws=2400, min_ess=150, max_r_hat=1.05)
 # A check with more failed fits than this has not shown that the posterior is right.
 MAX_FAILED_SHARE = 0.05
 _N_PERSONS = 5
@@ -67,7 +68,7 @@ class _Replication:
             self._likelihood = Program(terms, model.free_RVs)
         else:
             self._has_truth = all(
-                np.shape(example.parameters.get(name)) == value.shape
+                np.shape(example.parameters.get(name, ())) == value.shape
                 for name, value in own.parameters.items()
             )
         if not self.shared:
@@ -78,7 +79,7 @@ class _Replication:
     def _log_likelihoods(
         self, simulation: Simulation, variables: Arrays, parameters: Arrays
     ) -> tuple[np.ndarray, np.ndarray]:
-        """At the truth and at the draws. Its ranks catch a posterior that ignores the data, which no parameter's do."""
+        """At the truth and at the draws. Only its ranks catch a posterior that ignores the data."""
         family, model = self._fitted.recipe.family, self._fitted.model
         if family is not None:
             stacked = {
@@ -139,7 +140,7 @@ class _Replication:
         }
 
     def _recovery(self, run: Run, truth: Arrays, draws: Arrays) -> list[list[float]]:
-        """For each variable, over its elements: the error of the posterior mean, its square, and the coverage."""
+        """For each variable, over its elements: the posterior mean's error, its square, and coverage."""
         mirrored = (
             [name for name in self._fitted.recipe.mirror if name in truth] if run.mirror.places.size else []
         )
@@ -219,7 +220,7 @@ class Calibration:
     random_seed: int
 
     def ecdf_differences(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Each quantity's ECDF less the uniform's, by fractional rank, and the band that all should keep to."""
+        """Each quantity's ECDF less the uniform's, and the band that all should keep to."""
         n, places = len(self.ranks), pd.Index(np.arange(1, N_RANKS) / N_RANKS, name="rank")
         curves = {name: ecdf_counts(ranks.to_numpy(), N_RANKS) for name, ranks in self.ranks.items()}
         band = dict(
@@ -230,9 +231,11 @@ class Calibration:
     def __repr__(self) -> str:
         worst, missed = self.table["p_adjusted"].idxmin(), self.table.index[~self.table["passed"]]
         return (
-            f"Calibration {'passed' if self.passed else 'FAILED'}: {len(missed)} of {len(self.table)} quantities depart from "
+            f"Calibration {'passed' if self.passed else 'FAILED'}: {len(missed)} of {len(self.table)} "
+            "quantities depart from "
             f"uniform ranks at a false-alarm rate of {self.alpha:g}.\nSmallest adjusted p-value: "
-            f"{self.table.loc[worst, 'p_adjusted']:.2g} ({worst}). Of {self.n_simulations} fits, {self.n_failed} failed and "
+            f"{self.table.loc[worst, 'p_adjusted']:.2g} ({worst}). Of {self.n_simulations} fits, "
+            f"{self.n_failed} failed and "
             f"{self.n_multimodal} had several modes."
         )
 

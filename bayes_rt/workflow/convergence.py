@@ -75,9 +75,7 @@ def verdict(fit: xr.DataTree) -> Verdict:
     if "verdict_details" not in getattr(fit, "attrs", {}):
         raise TypeError("Only a fit from bayes_rt.sample or bayes_rt.load has a verdict.")
     details = json.loads(fit.attrs["verdict_details"])
-    return Verdict(
-        **{name: tuple(value) if isinstance(value, list) else value for name, value in details.items()}
-    )
+    return Verdict(**details | {name: tuple(details[name]) for name in ("problems", "notes", "modes")})
 
 
 @dataclass(frozen=True)

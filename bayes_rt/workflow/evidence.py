@@ -193,7 +193,8 @@ class Contest:
             return found
         if self.method == "conditional":
             raise ValueError(
-                "The conditional route needs a mixed model whose null only fixes coefficients with normal priors, "
+                "The conditional route needs a mixed model whose null only fixes coefficients with normal "
+                "priors, "
                 'and a factor that is not extreme. Use method="auto".'
             )
         each = target / math.sqrt(2)

@@ -71,7 +71,7 @@ def _statistics(truths: np.ndarray, log_factors: np.ndarray) -> np.ndarray:
 
 
 def _tests(truths: np.ndarray, log_factors: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
-    """If the probabilities are right, each truth is a coin with its probability; so the null can be simulated."""
+    """If the probabilities are right, each truth is a coin toss with its own, which can be simulated."""
     order = np.argsort(log_factors)
     truths, log_factors = truths[order], log_factors[order]
     observed, as_large = _statistics(truths, log_factors), np.zeros(3)
@@ -126,8 +126,10 @@ class FactorCalibration:
         mean, share = self.factors["probability"].mean(), (self.factors["truth"].dropna() == "H1").mean()
         return (
             f"Bayes factor calibration {'passed' if self.passed else 'FAILED'}: smallest adjusted p-value "
-            f"{self.tests['p_adjusted'].min():.2g} ({self.tests['p_adjusted'].idxmin()}).\nThe mean probability of H1 is "
-            f"{mean:.3f}, and {share:.3f} of the data sets came from it. Of {self.n_simulations} factors, {self.n_failed} failed."
+            f"{self.tests['p_adjusted'].min():.2g} ({self.tests['p_adjusted'].idxmin()}).\nThe mean "
+            "probability of H1 is "
+            f"{mean:.3f}, and {share:.3f} of the data sets came from it. Of {self.n_simulations} factors, "
+            f"{self.n_failed} failed."
         )
 
 

@@ -77,7 +77,7 @@ def _describe_op(op: Any) -> str:
 
 
 def digest(outputs: Sequence[Any], inputs: Sequence[Any]) -> str | None:
-    """A key that equal computations share across processes; None if the graph holds code of unknown identity."""
+    """A key that equal computations share across processes; None if some of the code is unknown."""
     numbers = {variable: n for n, variable in enumerate(inputs)}
     lines = [repr(variable.type) for variable in inputs]
 

@@ -36,7 +36,8 @@ def describe_size(size: Any) -> str:
 def describe_prior(prior: Any) -> str:
     if not isinstance(prior, Prior):
         return f"= {describe_numbers(prior)}"
-    return f"~ {prior.distribution}({', '.join(f'{name}={describe_numbers(value)}' for name, value in prior.parameters.items())})"
+    stated = ", ".join(f"{name}={describe_numbers(value)}" for name, value in prior.parameters.items())
+    return f"~ {prior.distribution}({stated})"
 
 
 def _describe_data(record: Record) -> str:
@@ -89,7 +90,8 @@ def describe_priors(
     sources += [f"the sampling priors {listing(stated)}"] if stated else []
     return (
         f"True values were drawn from {' and '.join(sources)}. "
-        f"The data were analysed with the fitting priors {listing(recipe_of(fitted).record.priors or fitting)}."
+        "The data were analysed with the fitting priors "
+        f"{listing(recipe_of(fitted).record.priors or fitting)}."
     )
 
 
@@ -107,7 +109,10 @@ def describe_result(
         f"{chance[0]:.0%} (89% interval {chance[1]:.0%} to {chance[2]:.0%})",
     )
     if chance[0] < power:
-        return f"None of the sizes tried is enough for a chance of {power:.0%} of {success}: the best, {size}, gave {found}."
+        return (
+            f"None of the sizes tried is enough for a chance of {power:.0%} of {success}: the best, {size}, "
+            f"gave {found}."
+        )
     hoped, assured = size_range
     doubts = [f"{describe_size(hoped)} may already be enough"] if hoped != sizes[place] else []
     if assured != sizes[place]:
@@ -117,7 +122,10 @@ def describe_result(
             else f"up to {describe_size(assured)} may be needed"
         )
     doubt = f" Within the simulation's error, {' and '.join(doubts)}." if doubts else ""
-    return f"A size of {size} is the smallest tried with a chance of at least {power:.0%} of {success}: it gave {found}.{doubt}"
+    return (
+        f"A size of {size} is the smallest tried with a chance of at least {power:.0%} of {success}: it gave "
+        f"{found}.{doubt}"
+    )
 
 
 def describe_software(random_seed: int) -> str:

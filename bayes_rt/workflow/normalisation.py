@@ -35,6 +35,8 @@ def check_normalised(model: pm.Model, remedy: str = "", trusted: bool = False) -
         )
         if narrows:
             raise ValueError(
-                f"The transform of {rv.name} ({name}) cuts its prior without renormalising it, and prior draws "
-                f"ignore it. Truncate the prior, or build an order from a first value and positive gaps{remedy}."
+                f"The transform of {rv.name} ({name}) cuts its prior without renormalising it, and prior "
+                "draws "
+                "ignore it. Truncate the prior, or build an order from a first value and positive "
+                f"gaps{remedy}."
             )

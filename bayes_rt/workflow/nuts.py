@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
@@ -172,6 +172,9 @@ def run_chains(
                 pool.submit(_run_chain, posterior, around, start, settings | {"seed": seed}, stop, advance)
                 for (start, around), seed in zip(starts, seeds, strict=True)
             ]
+            # A notebook's interrupt does not wake a thread that waits without a time limit.
+            while wait(runs, timeout=0.2).not_done:
+                pass
             chains = [run.result() for run in runs]
         finally:
             # After Ctrl-C or a failure, the other chains end too, and no partial draws are returned.

@@ -162,12 +162,12 @@ class _Setup:
             for record in (recipe_of(model).record, read_record(self.pilot))
         }
         if len(units - {None}) > 1:
-            raise ValueError(f"The pilot and the plan have different time units: {sorted(units)}.")
+            raise ValueError(f"The pilot and the plan have different time units: {sorted(map(str, units))}.")
         return model, posterior_draws(posterior, names, _MAX_PILOT_DRAWS)
 
 
 def _shares(size: Any, successes: Mapping[str, np.ndarray], results: list[Result]) -> dict[str, Any]:
-    row = {}
+    row: dict[str, Any] = {}
     for name, hits in successes.items():
         low, high = share_interval(hits.sum(), len(hits))
         row |= {name: hits.mean(), f"{name}_lower": low, f"{name}_upper": high}
@@ -200,7 +200,8 @@ def _plan(
         describe_priors(generator, setup.fitting | setup.sampling, list(pilot), fitted, setup.fitting),
         texts[0],
         statement,
-        f"Of {int(table['simulations'].sum())} fits, {int(table['failed'].sum())} failed and were counted as no success.",
+        f"Of {int(table['simulations'].sum())} fits, {int(table['failed'].sum())} failed and were counted as "
+        "no success.",
         describe_software(fields["random_seed"]),
     ]
     frame = pd.concat(simulations, ignore_index=True)
@@ -263,7 +264,7 @@ def plan_sample_size(
     ...     design = brt.latin_square(subjects=size, items=16, conditions={"x": [-0.5, 0.5]})
     ...     return brt.mixed_model("rt ~ x + (x|subj) + (x|item)", design, time_unit="ms", priors=priors)
     >>> expected = {"Intercept": 6, "x": 0.05, "sigma": 0.4, "sd": [0.3, 0.05, 0.1, 0.03]}
-    >>> plan = brt.plan_sample_size(build, [80, 160], null={"x": 0}, sampling_priors=expected)  # doctest: +SKIP
+    >>> brt.plan_sample_size(build, [80, 160], null={"x": 0}, sampling_priors=expected)  # doctest: +SKIP
     """
     setup, count = (
         _Setup.of(build, sizes, sampling_priors, fitting_priors, pilot, power),
@@ -292,8 +293,10 @@ def plan_sample_size(
     table = pd.DataFrame(rows)
     stated = " and ".join(f"{name} {describe_prior(value)}" for name, value in fixed.items())
     criterion = (
-        f"At each size we simulated {count} data sets under the alternative and {count} under the null hypothesis "
-        f"({stated}), and computed the Bayes factor of each. A factor of at least {threshold:g} counted as evidence for the "
+        f"At each size we simulated {count} data sets under the alternative and {count} under the null "
+        "hypothesis "
+        f"({stated}), and computed the Bayes factor of each. A factor of at least {threshold:g} counted as "
+        "evidence for the "
         f"alternative, and one of at most 1/{threshold:g} as evidence for the null."
     )
     chances = table.loc[table["truth"] == "H1", ["p_for_h1", "p_for_h1_lower", "p_for_h1_upper"]]
@@ -345,7 +348,7 @@ def plan_precision(
 
     Examples
     --------
-    >>> plan_precision(build, [80, 160], parameter="x", width=0.05, sampling_priors=expected)  # doctest: +SKIP
+    >>> plan_precision(build, [80], parameter="x", width=0.05, sampling_priors=expected)  # doctest: +SKIP
     """
     setup, count = (
         _Setup.of(build, sizes, sampling_priors, fitting_priors, pilot, power),
@@ -375,7 +378,8 @@ def plan_precision(
     ]
     table = pd.DataFrame(rows)
     texts = (
-        f"At each size we simulated {count} data sets and took the width of the {prob:.0%} equal-tailed posterior interval of {parameter}.",
+        f"At each size we simulated {count} data sets and took the width of the {prob:.0%} equal-tailed "
+        f"posterior interval of {parameter}.",
         f"an interval of {parameter} no wider than {width:g}",
     )
     chances = table[["p_precise", "p_precise_lower", "p_precise_upper"]]

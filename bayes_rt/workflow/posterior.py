@@ -33,7 +33,8 @@ class CompiledModel:
             rv.name for rv in model.free_RVs if model.rvs_to_values[rv] in model.discrete_value_vars
         ]:
             raise ValueError(
-                f"NUTS needs continuous variables, but {discrete} are discrete. Sum them out, or use pm.sample."
+                f"NUTS needs continuous variables, but {discrete} are discrete. Sum them out, or use "
+                "pm.sample."
             )
         self.names = [rv.name for rv in model.free_RVs]
         self.variables = [model.rvs_to_values[rv] for rv in model.free_RVs]
@@ -45,6 +46,7 @@ class CompiledModel:
         }
         with model:
             self.log_density = self.with_swappable(model.logp())
+        self.density: Any
         self.density, cut = (
             compile_density(self.log_density, self.variables) if self.variables else (None, [])
         )
@@ -67,7 +69,7 @@ class CompiledModel:
 
     @functools.cached_property
     def batched(self) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
-        """Inputs with a leading axis of draws, then the posterior's variables and the likelihood's from them."""
+        """Inputs with a leading axis of draws, and from them the model's and the likelihood's variables."""
         named = [*self.model.free_RVs, *self.model.deterministics]
         parameters = {name: pt.as_tensor(graph) for name, graph in (self.recipe.parameters or {}).items()}
         graphs = self.with_swappable(self.model.replace_rvs_by_values([*named, *parameters.values()]))
@@ -80,7 +82,7 @@ class CompiledModel:
 
     @functools.cached_property
     def steps(self) -> list[tuple[Any, Program, Program]]:
-        """For each variable in turn: programs for its typical value and its unconstrained form, given the earlier ones."""
+        """For each variable, given the earlier ones: programs for a typical value and for unconstraining."""
         steps, given = [], [*self.model.free_RVs, *self.model.observed_RVs]
         for rv in self.model.free_RVs:
             transform, value = self.model.rvs_to_transforms[rv], rv.type()
@@ -140,12 +142,14 @@ class Posterior:
         """The log density and its gradient; minus infinity where either is undefined."""
         value, gradient = evaluate(self.address, point, self.table)
         return (
-            (value, gradient) if math.isfinite(value + gradient.sum()) else (-math.inf, np.zeros(self.size))
+            (value, gradient)
+            if math.isfinite(value) and np.isfinite(gradient).all()
+            else (-math.inf, np.zeros(self.size))
         )
 
     def at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same for each row of a matrix."""
-        points = np.require(points, float, "CW")
+        points = np.require(points, float, ["C", "W"])
         values, gradients = np.empty(len(points)), np.zeros(points.shape)
         with one_blas_thread():
             _evaluate_rows(self.address, points, self.table, values, gradients)

@@ -7,7 +7,7 @@ import json
 import os
 import threading
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent import futures
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +52,8 @@ def _fingerprint(value: Any) -> Any:
     arrays = [
         np.asarray(variable.get_value()) for variable in shared if isinstance(variable.type, TensorType)
     ]
-    # A graph with code of the user's own is known only by its pickle, which may differ when nothing else does.
+    # A graph with code of the user's own is known only by its pickle, which may differ when nothing else
+    # does.
     key = digest(graphs, [*value.value_vars, *shared]) or hashlib.sha256(cloudpickle.dumps(value)).hexdigest()
     return [key, list(value.named_vars), arrays]
 
@@ -108,8 +109,9 @@ def _read_checkpoint(path: Path) -> dict[int, Result]:
 
 def _on_executor(
     executor: Any, tasks: list[tuple[Any, tuple[Any, ...]]], window: int
-) -> Iterator[tuple[Any, Result]]:
-    waiting, running = iter(tasks), {}
+) -> Generator[tuple[Any, Result]]:
+    waiting = iter(tasks)
+    running: dict[Any, Any] = {}
     try:
         while True:
             for name, arguments in itertools.islice(waiting, window - len(running)):
@@ -123,7 +125,7 @@ def _on_executor(
             future.cancel()
 
 
-def _locally(tasks: list[tuple[Any, tuple[Any, ...]]], cores: int) -> Iterator[tuple[Any, Result]]:
+def _locally(tasks: list[tuple[Any, tuple[Any, ...]]], cores: int) -> Generator[tuple[Any, Result]]:
     """In this process, or on workers that need no `__main__` guard and are replaced if one is killed."""
     if cores == 1 or len(tasks) < 2:
         yield from ((name, _replicate_one(*arguments)) for name, arguments in tasks)
@@ -176,8 +178,8 @@ class Execution:
         seed, cores, tasks, results, paths = self._seed(folder), usable_cores(self.cores), [], [], []
         for n, study in enumerate(studies):
             key = study.key()
-            paths.append(folder and folder / f"{key}-{seed}.jsonl")
-            results.append(_read_checkpoint(paths[n]) if paths[n] else {})
+            paths.append(path := folder and folder / f"{key}-{seed}.jsonl")
+            results.append(_read_checkpoint(path) if path else {})
             if missing := [index for index in range(study.count) if index not in results[n]]:
                 # Faults in the inputs show here at once, and the workers find the compiled code on disk.
                 study.worker(**study.inputs)
@@ -191,7 +193,7 @@ class Execution:
         with (
             progress_bar(self.progress, description, "fits", total, total - len(tasks)) as bar,
             contextlib.closing(finished),
-        ):  # type: ignore[type-var]
+        ):
             for (n, index), result in finished:
                 results[n][index] = result
                 if path := paths[n]:

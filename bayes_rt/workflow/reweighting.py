@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from arviz_stats.base import array_stats
 from pytensor.graph.traversal import ancestors
 
-from ..priors import Prior, PriorTable
+from ..priors import Prior
 from .bridge import Estimate, relative_error
 from .sampler import Run
 
@@ -65,9 +65,9 @@ class Reweighting:
             self._slope = gradient + (self._values - mean) / sd**2
             self._own = self._log_integral(self.priors)
 
-    def _log_integral(self, priors: PriorTable) -> np.ndarray:
-        """At each draw, the likelihood integrated over the coefficients' priors, relative to its value there."""
-        stated = [_normal(priors[name]) or (float(np.squeeze(priors[name])), 0.0) for name in self._exact]  # type: ignore[arg-type]
+    def _log_integral(self, priors: Mapping[str, Any]) -> np.ndarray:
+        """At each draw: the likelihood integrated over the coefficients' priors, over its value there."""
+        stated = [_normal(priors[name]) or (float(np.squeeze(priors[name])), 0.0) for name in self._exact]
         mean, sd = np.array(stated).T
         shift = mean - self._values
         pull = np.einsum("nab,nb->na", self._precision, shift)
@@ -78,7 +78,7 @@ class Reweighting:
         )
 
     def _prior_ratio(self, name: str, new: object) -> np.ndarray | None:
-        """The log ratio of priors at the draws, if this variable has just the stated prior and covers the new one."""
+        """The log ratio of priors, if the variable has just the old prior, which covers the new."""
         model, old = self.run.posterior.compiled.model, self.priors.get(name)
         if not (
             isinstance(old, Prior) and isinstance(new, Prior) and name in self.run.posterior.compiled.names
@@ -95,13 +95,13 @@ class Reweighting:
             return None
         return (new.log_density(values) - old.log_density(values)).reshape(math.prod(self._shape), -1).sum(1)
 
-    def log_weights(self, priors: Mapping[str, object]) -> np.ndarray | None:
+    def log_weights(self, priors: Mapping[str, Any]) -> np.ndarray | None:
         """Chains by draws; None if these priors cannot be reached by reweighting."""
         changed = {name: prior for name, prior in priors.items() if prior != self.priors.get(name)}
         exact = {name: prior for name, prior in changed.items() if name in self._exact}
         total = np.zeros(math.prod(self._shape))
         if exact and all(_normal(prior) or not isinstance(prior, Prior) for prior in exact.values()):
-            total += self._log_integral(self.priors | exact) - self._own  # type: ignore[operator]
+            total += self._log_integral(self.priors | exact) - self._own
             changed = {name: prior for name, prior in changed.items() if name not in exact}
         for name, prior in changed.items():
             if (ratio := self._prior_ratio(name, prior)) is None:
@@ -113,13 +113,14 @@ class Reweighting:
             else None
         )
 
-    def ratio(self, above: Mapping[str, object], below: Mapping[str, object] | None = None) -> Ratio | None:
+    def ratio(self, above: Mapping[str, Any], below: Mapping[str, Any] | None = None) -> Ratio | None:
         """The marginal likelihood under one set of priors over that under another, by default the run's."""
-        logs = [self.log_weights(priors) for priors in (above, self.priors if below is None else below)]
-        if logs[0] is None or logs[1] is None:
+        both = (above, self.priors if below is None else below)
+        logs = [own for priors in both if (own := self.log_weights(priors)) is not None]
+        if len(logs) < 2:
             return None
-        tops = [float(np.max(own)) for own in logs]  # type: ignore[arg-type]
-        weights = [np.exp(own - top) for own, top in zip(logs, tops, strict=True)]  # type: ignore[operator]
+        tops = [float(np.max(own)) for own in logs]
+        weights = [np.exp(own - top) for own, top in zip(logs, tops, strict=True)]
         value = tops[0] - tops[1] + math.log(weights[0].mean() / weights[1].mean())
         # Both means come from the same draws, so to first order the error is that of their difference.
         error = relative_error(1 + weights[0] / weights[0].mean() - weights[1] / weights[1].mean())

@@ -30,7 +30,8 @@ _WHITENED_TUNE, _ORDINARY_TUNE = 150, 1000
 _POOR_FIT, _PILOT_TUNE = 1.0, 60
 _USUAL_RATE, _CAUTIOUS_RATE = 0.8, 0.9
 _RETUNED_ACCEPTANCE = (0.95, 0.99, 0.997)
-# The grid is refined if a finer one would move the log density of some draws against others by more than this.
+# The grid is refined if a finer one would move the log density of some draws against others by more than
+# this.
 _GRID_TOLERANCE = 0.02
 
 
@@ -81,13 +82,16 @@ class Run:
         masses = tuple(mode.log_mass - self.modes[0].log_mass for mode in self.modes)
         if self.split_between_modes:
             problems.append(
-                f"The posterior has {len(rivals(self.modes))} modes of comparable mass and the chains do not cross "
-                "between them, so no summary over all chains is valid. Look at the chains one by one, and settle "
+                f"The posterior has {len(rivals(self.modes))} modes of comparable mass and the chains do not "
+                "cross "
+                "between them, so no summary over all chains is valid. Look at the chains one by one, and "
+                "settle "
                 "the choice with firmer priors."
             )
         if self.divergences:
             problems.append(
-                f"{self.divergences} transitions diverged even at target_accept={settings.target_accept or _USUAL_RATE:g}, so part "
+                f"{self.divergences} transitions diverged even at "
+                f"target_accept={settings.target_accept or _USUAL_RATE:g}, so part "
                 "of the posterior may be missed. Firmer priors, or a non-centred form, usually cure this."
             )
         drawn = f"after {self.chains.points.shape[1]} draws a chain"
@@ -103,7 +107,8 @@ class Run:
         if lower := masses[len(rivals(self.modes)) :]:
             gaps = " and ".join(f"{-mass:,.0f}" for mass in lower)
             notes.append(
-                f"A lower mode exists, {gaps} log units of mass below the dominant one; the draws leave it out."
+                f"A lower mode exists, {gaps} log units of mass below the dominant one; the draws leave it "
+                "out."
             )
         figures = (mixing.r_hat, mixing.ess, self.divergences)
         return Verdict(

@@ -22,7 +22,8 @@ _MAX_NUMBERS = 1_500_000_000
 def check_has_data(model: pm.Model) -> None:
     if recipe_of(model).is_design:
         raise ValueError(
-            "This model was built on a design, which has no outcomes to fit. Use it with prior_check, simulate, "
+            "This model was built on a design, which has no outcomes to fit. Use it with prior_check, "
+            "simulate, "
             "calibrate or plan_sample_size, or build the model on data."
         )
 
@@ -144,7 +145,8 @@ def sample(
         posterior = posterior_of(model)
         if posterior.size * settings.chains * settings.draws > _MAX_NUMBERS:
             raise ValueError(
-                f"{settings.chains} x {settings.draws:,} draws of {posterior.size:,} parameters pass the limit of "
+                f"{settings.chains} x {settings.draws:,} draws of {posterior.size:,} parameters pass the "
+                "limit of "
                 f"{_MAX_NUMBERS:,} numbers. Ask for fewer draws, or integrate the persons out."
             )
         bar.set_description("Sampling")

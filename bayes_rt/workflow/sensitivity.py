@@ -49,7 +49,7 @@ class _Fits:
         hypothesis = own if priors == own.recipe.record.priors else Hypothesis(own.recipe.rebuild(priors))
         # Part of the error is left for the weights that will start from this fit.
         evidence = marginal(hypothesis, None, self._settings, 0.8 * self._target, self._rng)
-        self._fits.insert(0, (priors, evidence, evidence.run and Reweighting(evidence.run)))
+        self._fits.insert(0, (priors, evidence, None if evidence.run is None else Reweighting(evidence.run)))
         return replace(evidence, method="fitted"), -math.inf
 
 
@@ -125,14 +125,16 @@ def sensitivity(
         for name in vary
         if own.get(name) == other.get(name) and (name in own or full.recipe.builder is reduced.recipe.builder)
     }
-    # The builder refuses an unknown name, or a prior that does not suit its variable, before anything is drawn.
+    # The builder refuses an unknown name, or a prior that does not suit its variable, before anything is
+    # drawn.
     kinds = {(name, _kind(prior)): prior for point in grid for name, prior in point.items()}
     for (name, kind), prior in kinds.items():
         if kind != _kind(own.get(name)):
             full.recipe.rebuild({name: prior})
 
     seed = settled_seed(random_seed)
-    rng, rows, problems = np.random.default_rng(seed), [], []
+    rng, rows = np.random.default_rng(seed), []
+    problems: list[str] = []
     fits = [_Fits(hypothesis, settings, mcse / math.sqrt(2), rng) for hypothesis in (full, reduced)]
     direct = Reweighting(full.fit(None, settings, rng)) if is_nested(full, reduced) else None
     with progress_bar(progress, "Sensitivity", "priors", len(grid)) as bar:

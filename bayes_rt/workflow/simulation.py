@@ -39,7 +39,7 @@ class Simulation:
 
 
 class Simulator:
-    """Draws parameters from a model's priors, except those that are given, and then data. It compiles nothing."""
+    """Draws the parameters that are not given from their priors, and then data. It compiles nothing."""
 
     def __init__(self, model: pm.Model) -> None:
         self.model, self.recipe = model, recipe_of(model)
@@ -112,9 +112,7 @@ class Simulator:
             if self._variables.get(name) in self.model.free_RVs and not impossible:
                 impossible = not self._is_possible(self._variables[name], truth)
             if impossible:
-                raise ValueError(
-                    f"{name} = {parameters[name]!r} lies outside the values that its prior allows."
-                )  # type: ignore[index]
+                raise ValueError(f"{name} = {value} lies outside the values that its prior allows.")
         return values
 
     def _is_possible(self, variable: Any, truth: Mapping[Any, np.ndarray]) -> bool:

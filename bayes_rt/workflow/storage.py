@@ -68,7 +68,8 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
         raise ValueError(f"{source} was not saved by bayes_rt. Open it with arviz.from_netcdf.")
     if fit.attrs["bayes_rt_format"] > FORMAT_VERSION:
         raise ValueError(
-            f"{source} has format {fit.attrs['bayes_rt_format']}, and this bayes_rt reads up to {FORMAT_VERSION}. "
+            f"{source} has format {fit.attrs['bayes_rt_format']}, and this bayes_rt reads up to "
+            f"{FORMAT_VERSION}. "
             "Upgrade bayes_rt."
         )
     return fit

@@ -1,0 +1,84 @@
+"""Waiting time and peak memory, each case in a new process. All large data are simulated."""
+
+import os
+import sys
+import tempfile
+
+import numpy as np
+import real_data
+from measuring import in_new_process, reference_data, timed
+from simulated import rating_scale, simulated, timed_test
+
+import bayes_rt as brt
+
+# Time grows in step with the draws, and memory hardly at all, so a shorter run shows both.
+DRAWS = int(os.environ.get("SCALE_DRAWS", 1000))
+
+
+def adaptive_test():
+    """Each person gets 30 of the items near their ability."""
+    rng = np.random.default_rng(1)
+    ability, difficulty = rng.normal(0, 1.2, 20_000), np.sort(rng.normal(0, 1.3, 600))
+    asked = np.zeros((20_000, 600), bool)
+    for row, own in zip(asked, ability, strict=True):
+        row[np.argpartition(abs(difficulty - own + rng.normal(0, 0.7, 600)), 30)[:30]] = True
+    design = brt.persons_by_items(persons=20_000, items=600, administered=asked)
+    return brt.pcm(simulated(brt.pcm(design), 1, difficulty=difficulty, ability=ability)[0])
+
+
+def reading(share):
+    from sampling import reading_study
+
+    build = reading_study(500, 100)
+    return build.func(build.args[0], build.args[1].sample(frac=share, random_state=1), **build.keywords)
+
+
+MODELS = {
+    "HM, 2,000 x 100": lambda: brt.hm(timed_test(brt.hm, 2000, 100, seed=1)[0]),
+    "HM, 20,000 x 100": lambda: brt.hm(timed_test(brt.hm, 20_000, 100, seed=1)[0]),
+    "PCM, 2,000 x 30": lambda: brt.pcm(rating_scale(brt.pcm, 2000, 30, 3, seed=1)[0]),
+    "PCM, 1,000,000 x 30": lambda: brt.pcm(rating_scale(brt.pcm, 1_000_000, 30, 3, seed=1)[0]),
+    "adaptive Rasch test, 20,000 x 30 of 600": adaptive_test,
+    "Bi-HM, 10,000 x 60": lambda: brt.bihm(timed_test(brt.bihm, 10_000, 60, seed=1)[0]),
+    "mixed model, 500 x 100": lambda: reading(1),
+    "mixed model, 500 x 100 with 10% missing": lambda: reading(0.9),
+    "mixture, all of dots": lambda: real_data.dots(reference_data() / "dots.csv"),
+}
+TO_TABLES = """
+import os, sys, bayes_rt as brt
+frame = brt.read_table(os.environ["BAYES_RT_REFERENCE_DATA"] + "/chess.csv")[: int(sys.argv[1])]
+codes = {"missing_scores": [9], "missing_times": [10000], "time_limit": 30}
+data = brt.Responses.from_wide(frame, scores="Y*", times="RT*", time_unit="s", person="person", **codes)
+fit = brt.sample(brt.hm(data), random_seed=1)
+brt.item_table(fit), brt.person_scores(fit)
+"""
+
+
+def waiting():
+    with tempfile.TemporaryDirectory() as cache:
+        for name, persons in (("cold", 259), ("warm", 259), ("warm, 200 of the persons", 200)):
+            yield f"{name}: {in_new_process(['-c', TO_TABLES, persons], cache)[1]}"
+
+
+def fit_and_score(name):
+    model = MODELS[name]()
+    fit, cpu, wall = timed(
+        brt.sample, model, draws=DRAWS, max_draws=None if DRAWS >= 1000 else DRAWS, random_seed=1
+    )
+    scoring = f"; scoring {timed(brt.person_scores, fit)[2]:.1f} s" if "person" in model.coords else ""
+    print(
+        f"4 x {fit.posterior.sizes['draw']} draws in {wall:.1f} s, {cpu:.1f} CPU s{scoring}; "
+        f"{str(brt.verdict(fit)).split('. ')[0]}"
+    )
+
+
+CASES = {
+    "from a new process to the chess tables": waiting,
+    **{
+        name: lambda name=name: ["{}; process: {}".format(*in_new_process(["-W", "ignore", __file__, name]))]
+        for name in MODELS
+    },
+}
+
+if __name__ == "__main__":
+    fit_and_score(sys.argv[1])

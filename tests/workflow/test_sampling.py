@@ -1,0 +1,229 @@
+"""`sample` on models whose posteriors are known, and the saving of fits."""
+
+import _thread
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytest
+import xarray as xr
+from scipy import stats
+from simulated import mean, rating_scale, sd
+
+import bayes_rt as brt
+from bayes_rt.models.builders import rebuild
+from bayes_rt.models.recipe import recipe_of
+from bayes_rt.models.record import likelihood_draws, read_record
+from bayes_rt.workflow import compilation, sampler
+from bayes_rt.workflow.convergence import measure_mixing
+from bayes_rt.workflow.sampling import posterior_of
+
+X = np.column_stack([np.ones(40), np.linspace(100, 104, 40)])
+Y = X @ [1, 0.5] + np.random.default_rng(0).normal(size=40)
+
+
+def regression(prior_sd=10.0):
+    with pm.Model(coords={"term": ["level", "slope"]}) as model:
+        beta = pm.Normal("beta", 0, prior_sd, dims="term")
+        pm.Deterministic("twice", 2 * beta, dims="term")
+        pm.Normal("y", X @ beta, 1, observed=Y)
+    return model
+
+
+def two_wells(weight):
+    with pm.Model() as model:
+        pm.NormalMixture("x", w=pm.Data("w", [weight, 1 - weight]), mu=[-0.6, 0.6], sigma=0.03)
+    return model
+
+
+@pytest.fixture(scope="module")
+def pcm_fit():
+    return brt.sample(brt.pcm(rating_scale(brt.pcm, 200, 4, 3, seed=1)[0]), random_seed=1)
+
+
+def test_a_users_model_gets_its_closed_form_posterior():
+    fit = brt.sample(regression(), random_seed=1)
+    covariance = np.linalg.inv(X.T @ X + np.eye(2) / 100)
+    np.testing.assert_allclose(
+        (mean(fit, "beta") - covariance @ X.T @ Y) / np.sqrt(np.diag(covariance)), 0, atol=0.06
+    )
+    np.testing.assert_allclose(sd(fit, "beta"), np.sqrt(np.diag(covariance)), rtol=0.06)
+    assert list(az.summary(fit).index) == ["beta[level]", "beta[slope]", "twice[level]", "twice[slope]"]
+    np.testing.assert_array_equal(fit.observed_data["y"], Y)
+    assert fit.sample_stats["n_steps"].mean() < 8
+
+
+def test_the_seed_alone_decides_the_draws():
+    first, second, other = (
+        brt.sample(regression(), cores=cores, random_seed=seed) for cores, seed in ((1, 5), (2, 5), (2, None))
+    )
+    assert first.posterior.identical(second.posterior)
+    assert not first.posterior.identical(other.posterior)
+    assert brt.sample(regression(), random_seed=int(other.attrs["random_seed"])).posterior.identical(
+        other.posterior
+    )
+
+
+def test_too_few_draws_are_added_to_or_named():
+    fit = brt.sample(regression(), draws=20, random_seed=1)
+    assert brt.verdict(fit).converged
+    assert fit.posterior.sizes["draw"] > 20
+    with pytest.warns(brt.ConvergenceWarning, match="Bulk ESS of (beta|twice)"):
+        assert not brt.verdict(brt.sample(regression(), draws=20, max_draws=20, random_seed=1)).converged
+
+
+def test_a_centred_funnel_has_no_mode_and_does_not_pass():
+    with pm.Model() as model:
+        pm.Normal("x", 0, pm.math.exp(pm.Normal("v", 0, 3)), shape=5)
+    with pytest.warns(brt.ConvergenceWarning):
+        fit = brt.sample(model, draws=300, max_draws=600, random_seed=1)
+    assert "NOT converged" in fit.attrs["verdict"]
+
+
+def test_modes_of_comparable_mass_never_pass_and_a_slight_one_is_named():
+    with pytest.warns(brt.ConvergenceWarning, match="2 modes of comparable mass"):
+        assert brt.verdict(brt.sample(two_wells(0.3), random_seed=1)).multimodal
+    fit = brt.sample(two_wells(1e-6), random_seed=1)
+    assert fit.posterior["x"].min() > 0
+    assert brt.verdict(fit).modes == pytest.approx((0, np.log(1e-6)), abs=0.05)
+
+
+def test_a_grid_that_is_too_coarse_is_refined():
+    data = rating_scale(brt.pcm, 2000, 20, 3, seed=1)[0]
+    posterior = posterior_of(brt.pcm(data))
+    run = sampler.run_sampler(
+        posterior.with_data({"grid_resolution": 0.25}),
+        data,
+        sampler.Settings(draws=200, max_draws=200),
+        np.random.default_rng(1),
+    )
+    assert "The integration grid was refined." in run.notes
+    points = run.chains.rows[::50]
+    assert np.ptp(run.posterior.at(points)[0] - posterior.at(points)[0]) < 0.05
+
+
+@pytest.mark.parametrize("shift", [0, 0.3])
+def test_diagnostics_are_arvizs(shift):
+    rng = np.random.default_rng(1)
+    draws = np.repeat(
+        rng.standard_t(3, (4, 250, 3)).cumsum(1) * 0.05 + rng.normal(size=(4, 250, 3)), 2, axis=1
+    )
+    draws[0] += shift
+    mixing, data = (
+        measure_mixing({"x": draws, "fixed": np.ones((4, 500))}),
+        az.from_dict({"posterior": {"x": draws}}),
+    )
+    assert mixing.r_hat == pytest.approx(float(az.rhat(data)["x"].max()), abs=1e-6)
+    assert mixing.ess == pytest.approx(float(az.ess(data)["x"].min()), rel=1e-6)
+
+
+def test_what_cannot_be_sampled_is_named():
+    with pm.Model() as discrete:
+        pm.Poisson("k", 3)
+    with pm.Model() as impossible:
+        pm.HalfNormal("y", pm.HalfNormal("s"), observed=[-1.0])
+    with pytest.raises(ValueError, match="discrete"):
+        brt.sample(discrete)
+    with pytest.raises(ValueError, match="zero or undefined"):
+        brt.sample(impossible)
+    with pytest.raises(ValueError, match="limit"):
+        brt.sample(regression(), draws=10**9)
+
+
+def test_ctrl_c_returns_no_partial_fit():
+    model = regression()
+    posterior_of(model)
+    threading.Timer(1.5, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        brt.sample(model, draws=2_000_000)
+
+
+def test_the_progress_bar_counts_draws(capsys):
+    brt.sample(regression(), draws=20_000, random_seed=1, progress=True)
+    assert "/80600" in capsys.readouterr().err
+
+
+def test_other_data_and_other_prior_values_compile_nothing_but_another_graph_does(pcm_fit, monkeypatch):
+    known = posterior_of(brt.pcm(rating_scale(brt.pcm, 200, 4, 3, seed=1)[0])).address
+    priors = {"difficulty": brt.Prior("Normal", mu=1, sigma=5)}
+    assert (
+        posterior_of(brt.pcm(rating_scale(brt.pcm, 77, 9, 5, seed=2, missing=0.2)[0], priors=priors)).address
+        == known
+    )
+    # A new process has only the disk.
+    monkeypatch.setattr(compilation, "_COMPILED", {})
+    monkeypatch.setattr(compilation, "compile_graph", None)
+    assert posterior_of(brt.pcm(rating_scale(brt.pcm, 50, 3, 3, seed=3)[0])).size == 7
+    monkeypatch.undo()
+    first, second = posterior_of(regression(10.0)), posterior_of(regression(2.0))
+    change = stats.norm(0, 2).logpdf([1, 1]).sum() - stats.norm(0, 10).logpdf([1, 1]).sum()
+    assert second(np.ones(2))[0] - first(np.ones(2))[0] == pytest.approx(change)
+
+
+def test_a_builders_model_works_with_pymcs_own_sampler(pcm_fit):
+    model = brt.pcm(rating_scale(brt.pcm, 200, 4, 3, seed=1)[0])
+    own = pm.sample(model=model, draws=400, tune=300, chains=2, random_seed=1, progressbar=False)
+    np.testing.assert_allclose(
+        (mean(own, "difficulty") - mean(pcm_fit, "difficulty")) / sd(own, "difficulty"), 0, atol=0.25
+    )
+
+
+def test_saving_is_whole_or_nothing(pcm_fit, tmp_path, monkeypatch):
+    path = tmp_path / "fit.nc"
+    brt.save(pcm_fit, path)
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        brt.save(pcm_fit, path)
+
+    def full_disk(descriptor):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        brt.save(pcm_fit.isel(draw=slice(5), missing_dims="ignore"), path, overwrite=True)
+    assert list(tmp_path.iterdir()) == [path]
+    assert brt.load(path).identical(pcm_fit)
+
+
+def test_loading_names_what_is_wrong(pcm_fit, tmp_path):
+    future = pcm_fit.copy()
+    future.attrs["bayes_rt_format"] = 99
+    brt.save(future, tmp_path / "future.nc")
+    (tmp_path / "cut.nc").write_bytes((tmp_path / "future.nc").read_bytes()[:5000])
+    xr.DataTree.from_dict({"posterior": pcm_fit.posterior.to_dataset()}).to_netcdf(
+        tmp_path / "plain.nc", engine="h5netcdf"
+    )
+    for name, message in {"future": "Upgrade", "cut": "damaged", "plain": "arviz.from_netcdf"}.items():
+        with pytest.raises(ValueError, match=message):
+            brt.load(tmp_path / f"{name}.nc")
+
+
+FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").glob("format_1_*.nc"))
+
+
+@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
+def test_a_fit_saved_in_format_1_opens_whole(path):
+    """The fixtures are never made again. The density that they stored must come out of the rebuilt model."""
+    fit = brt.load(path)
+    assert fit.attrs["bayes_rt_format"] == 1
+    family, record = recipe_of(rebuild(fit)).family, read_record(fit)
+    pointwise = family.log_likelihood(record.data, likelihood_draws(fit, 1))
+    assert pointwise.sum() == pytest.approx(fit.attrs["first_log_likelihood"], abs=1e-4)
+    assert len(brt.population_table(fit))
+    assert isinstance(brt.verdict(fit).converged, bool)
+
+
+def test_a_fit_saved_in_format_1_opens_in_plain_arviz():
+    code = (
+        "import sys, arviz as az; print([len(az.summary(az.from_netcdf(path))) for path in sys.argv[1:]], "
+        "'bayes_rt' in sys.modules)"
+    )
+    printed = subprocess.run(
+        [sys.executable, "-c", code, *FIXTURES], capture_output=True, text=True, check=True
+    ).stdout
+    assert printed == f"{[len(az.summary(brt.load(path))) for path in FIXTURES]} False\n"
+    assert len(FIXTURES) == 3
