@@ -139,7 +139,7 @@ class Prior:
 PriorTable = dict[str, Prior | Numbers]
 
 
-class _SymmetricBetaVariable(pt.random.op.RandomVariable):
+class SymmetricBetaVariable(pt.random.op.RandomVariable):
     name, signature, dtype = "symmetric_beta", "()->()", "float64"
     _print_name = ("LKJ", r"\operatorname{LKJ}")
 
@@ -151,7 +151,7 @@ class _SymmetricBetaVariable(pt.random.op.RandomVariable):
 class SymmetricBeta(pm.distributions.continuous.BoundedContinuous):
     """The density (1 - r^2)^(eta - 1) on (-1, 1), normalised: LKJ for one correlation."""
 
-    rv_op = _SymmetricBetaVariable()
+    rv_op = SymmetricBetaVariable()
     bound_args_indices = (None, None)
 
     @classmethod
@@ -167,7 +167,7 @@ class SymmetricBeta(pm.distributions.continuous.BoundedContinuous):
         return pm.distributions.dist_math.check_parameters(density, eta > 0, msg="eta > 0")
 
 
-@pm.distributions.transforms._default_transform.register(_SymmetricBetaVariable)
+@pm.distributions.transforms._default_transform.register(SymmetricBetaVariable)
 def _correlation_transform(op: Any, variable: Any) -> Any:
     return pm.distributions.transforms.Interval(-1.0, 1.0)
 

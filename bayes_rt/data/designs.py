@@ -3,14 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from . import limits
-from .names import checked_keywords, counted, listing
+from .names import checked_keywords, counted, listing, whole_number
 from .responses import Responses
 from .times import check_time_options
 
@@ -97,7 +96,7 @@ def between_subjects(*, subjects: int, conditions: Mapping[str, Sequence[Any]], 
 
 
 def _crossed(subjects: int, items: int, conditions: Mapping[str, Sequence[Any]], rotate: bool) -> Design:
-    n_trials = _count("subjects", subjects) * _count("items", items)
+    n_trials = whole_number("subjects", subjects) * whole_number("items", items)
     limits.check_size("trials", n_trials, limits.MAX_TRIALS)
     if not isinstance(conditions, Mapping):
         raise TypeError("conditions= gives the levels of each factor, as in {'x': [-0.5, 0.5]}.")
@@ -155,12 +154,12 @@ def persons_by_items(
     >>> persons_by_items(persons=200, items=20, time_unit="s")
     ItemDesign: 200 persons x 20 items, timed in s
     """
-    shape = (_count("persons", persons), _count("items", items))
+    shape = (whole_number("persons", persons), whole_number("items", items))
     limits.check_size("cells (persons x items)", math.prod(shape), limits.MAX_CELLS)
     counts = [categories] * items if np.ndim(categories) == 0 else list(np.asarray(categories))
     if len(counts) != items:
         raise ValueError(f"categories= has {len(counts)} entries for {counted(items, 'item')}.")
-    n_categories = np.array([_count("categories", count, least=2) for count in counts])
+    n_categories = np.array([whole_number("categories", count, least=2) for count in counts])
     limits.check_size("categories in an item", n_categories.max(), limits.MAX_CATEGORIES)
     given = np.ones(shape, bool) if administered is None else np.asarray(administered)
     if given.shape != shape or not ((given == 0) | (given == 1)).all() or not given.any():
@@ -191,16 +190,10 @@ def _groups(
     if groups is None:
         return None, ()
     if not isinstance(groups, Mapping):
-        if _count("groups", groups) > persons:
+        if whole_number("groups", groups) > persons:
             raise ValueError(f"groups={groups} is more than the {counted(persons, 'person')}.")
         groups = {f"group{g + 1}": persons // groups + (g < persons % groups) for g in range(groups)}
-    sizes = [_count(f"groups[{label!r}]", size) for label, size in groups.items()]
+    sizes = [whole_number(f"groups[{label!r}]", size) for label, size in groups.items()]
     if sum(sizes) != persons:
         raise ValueError(f"The sizes in groups= add up to {sum(sizes):,}, but persons={persons}.")
     return np.repeat(np.arange(len(sizes)), sizes), tuple(map(str, groups))
-
-
-def _count(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name}= must be a whole number of at least {least}, not {value!r}.")
-    return int(value)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -9,8 +10,16 @@ from typing import Any
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for one)
 from threadpoolctl import ThreadpoolController
 
+from ..data.names import whole_number
+
 _LOCK = threading.Lock()
 _HOLDERS: list[Any] = []
+
+
+def usable_cores(asked: int | None = None) -> int:
+    if asked is not None:
+        return whole_number("cores", asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.cache

@@ -12,6 +12,8 @@ from pytensor.link.numba.dispatch import basic as dispatch
 from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor.random.op import RandomVariable
 
+from ..priors import SymmetricBetaVariable
+
 
 class Law(Protocol):
     """A distribution over arrays shaped like its first argument, `template`.
@@ -70,6 +72,11 @@ def _compile_draw(op: _LawVariable, node: Any) -> tuple[Any, None]:
         return result  # noqa: RET504  (object mode hands over a name)
 
     return draw_in_python, None
+
+
+@numba_core_rv_funcify.register(SymmetricBetaVariable)
+def _compile_correlation(op: SymmetricBetaVariable, node: Any) -> Any:
+    return dispatch.numba_njit(lambda rng, eta: 2 * rng.beta(eta, eta) - 1)
 
 
 def random_variable(law: Law, template: Any, *arguments: Any) -> Any:

@@ -9,11 +9,12 @@ import xarray as xr
 from scipy.special import ndtri
 
 from ..data import Responses, checked_keywords
+from ..data.names import whole_number
 from ..likelihoods.parameters import ItemModelParameters
 from ..models.record import read_record, spaced
 from .bank import ItemBank, item_bank
 from .persons import person_index, person_scores
-from .scoring import Scoring, check_count, prepare
+from .scoring import Scoring, prepare
 from .summaries import DEFAULT_PROB, interval_ends, summarise
 from .time_residuals import time_residuals
 
@@ -118,7 +119,7 @@ def dependence(
     >>> dependence(bihm_fit, hm_fit).items[["kind", "time_accuracy_corr"]]  # doctest: +SKIP
     """
     interval_ends(prob)
-    check_count("bins", bins, 1)
+    whole_number("bins", bins, 1)
     fits = {"bihm": bihm_fit} | ({} if hm_fit is None else {"hm": hm_fit})
     for name, fit in fits.items():
         if (builder := read_record(fit).builder) != name:

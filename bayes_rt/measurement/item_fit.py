@@ -7,10 +7,11 @@ import pandas as pd
 from scipy.special import ndtri
 
 from ..data import checked_keywords
+from ..data.names import whole_number
 from .bank import ItemSource
 from .patterns import compact, score_moments
 from .score_posteriors import ScorePosteriors, score_posteriors
-from .scoring import Answers, ByGroup, Scoring, check_count, prepare
+from .scoring import Answers, ByGroup, Scoring, prepare
 from .summaries import DEFAULT_PROB, interval_ends
 from .wle import weighted_likelihood
 
@@ -138,7 +139,7 @@ def observed_means(
     --------
     >>> observed_means(fit).query("item == 'Q1'").plot("ability", ["observed", "expected"])  # doctest: +SKIP
     """
-    check_count("bins", bins, 1)
+    whole_number("bins", bins, 1)
     width = ndtri(interval_ends(prob)[1])
     scoring = prepare(source, data, ability_mean, ability_sd, covariates)
     bank, (edges, span) = scoring.bank, _bin_edges(scoring, bins)

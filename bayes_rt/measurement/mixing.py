@@ -1,6 +1,5 @@
 """Persons' posterior moments, mixed over the draws of a fit."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from ..data import Responses
 from ..likelihoods.parameters import ItemModelParameters
+from ..likelihoods.threads import usable_cores
 from ..models.record import spaced
 from .bank import ItemBank
 from .scoring import Scoring
@@ -75,7 +75,7 @@ def mix(scoring: Scoring, size: int) -> Mixture:
         return totals
 
     n_rows = int(integrator.row_of_person.max()) + 1
-    threads = max(1, min(os.cpu_count() or 1, _PARTS, _ROWS_IN_ALL_THREADS // n_rows))
+    threads = max(1, min(usable_cores(), _PARTS, _ROWS_IN_ALL_THREADS // n_rows))
     means: dict[str, np.ndarray] = {}
     with ThreadPoolExecutor(threads) as pool:
         for totals in pool.map(summed, np.array_split(np.arange(size), _PARTS)):

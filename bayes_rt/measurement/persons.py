@@ -8,13 +8,14 @@ import xarray as xr
 
 from ..data import Responses, checked_keywords
 from ..data.limits import MAX_CELLS, check_size
+from ..data.names import whole_number
 from ..likelihoods.item_model import FACTORS
 from ..models.record import read_record
 from .bank import ItemSource, check_max_draws
 from .mixing import enough_draws, mix
 from .moments import describe
 from .score_posteriors import score_posteriors
-from .scoring import Answers, ByGroup, Scoring, check_count, prepare
+from .scoring import Answers, ByGroup, Scoring, prepare
 from .summaries import DEFAULT_PROB, interval_ends
 from .wle import weighted_likelihood
 
@@ -85,7 +86,7 @@ def person_scores(
     [0.74, 0.86, 2.11]
     """
     ends = interval_ends(prob)
-    check_count("plausible_values", plausible_values, 0)
+    whole_number("plausible_values", plausible_values, 0)
     check_max_draws(max_draws)
     scoring, rng = (
         prepare(source, new_data, ability_mean, ability_sd, covariates),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -75,11 +75,6 @@ class Scoring:
         """Runs of persons, so few that `width` numbers for each, or one a step, make a small array."""
         size = max(1, _BLOCK_CELLS // max(width, int(self.bank.starts[-1])))
         return (self.take(slice(start, start + size)) for start in range(0, len(self.prior_mean), size))
-
-
-def check_count(name: str, value: Any, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def prepare(

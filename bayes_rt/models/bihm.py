@@ -57,11 +57,10 @@ def bihm(
     """
     check_choice("value of general=", general, ("free", "equal"))
     scores, (responses, covariates) = score_model_named(scores), read_test(data, covariates, timed=True)
-    merged = merge_priors(
-        shared_defaults(responses, covariates, scores, loadings=True) | GENERAL_LOADINGS, priors
-    )
+    defaults = shared_defaults(responses, covariates, scores, loadings=True)
+    merged = merge_priors(defaults | GENERAL_LOADINGS, priors)
     options = {"general": general, "scores": scores, "persons": persons}
-    record = Record("bihm", options, without_unused_hierarchy(merged, priors), responses, covariates)
+    record = Record("bihm", options, without_unused_hierarchy(merged, defaults), responses, covariates)
 
     model, held = ItemFamily.of(record).frame(responses)
     with model:

@@ -6,10 +6,10 @@ from typing import Any
 import pymc as pm
 
 from ..data import Covariates, ItemDesign, Responses, check_choice, checked_keywords
+from ..data.item_bank import RASCH_FAMILY
 from ..priors import Prior, merge_priors
 from .blocks import CORRELATION, log_unit_shift, parameter
 from .item_blocks import (
-    RASCH_FAMILY,
     SCORE_MODELS,
     timed_item_defaults,
     timed_items,
@@ -100,7 +100,7 @@ def hm(
     defaults = shared_defaults(responses, covariates, scores, speed_loadings)
     merged = merge_priors(defaults | {"ability_speed_corr": Prior("LKJ", eta=2)}, priors)
     options = {"scores": scores, "speed_loadings": bool(speed_loadings), "persons": persons}
-    record = Record("hm", options, without_unused_hierarchy(merged, priors), responses, covariates)
+    record = Record("hm", options, without_unused_hierarchy(merged, defaults), responses, covariates)
 
     model, held = ItemFamily.of(record).frame(responses)
     with model:

@@ -8,13 +8,12 @@ import pytensor
 import pytensor.tensor as pt
 
 from ..data import Responses
-from ..data.item_bank import ItemTable, locate_items
+from ..data.item_bank import RASCH_FAMILY, ItemTable, locate_items
 from ..likelihoods.graph import Derive
 from ..priors import Prior, PriorTable
 from .blocks import CORRELATION, POSITIVE, given_first, increasing, named, normal_effects, parameter
 
 SCORE_MODELS = ("pcm", "rsm", "gpcm", "grm")
-RASCH_FAMILY = ("pcm", "rsm")
 HIERARCHY = ("easiness", "time_intensity")
 
 DISCRIMINATION = Prior("LogNormal", mu=0, sigma=0.7)
@@ -149,11 +148,11 @@ def timed_item_defaults(scores: str, polytomous: bool, shift: float) -> dict[str
     }
 
 
-def without_unused_hierarchy(priors: PriorTable, stated: Any) -> PriorTable:
+def without_unused_hierarchy(priors: PriorTable, defaults: dict[str, Any]) -> PriorTable:
     """Drop the hierarchy's priors that a prior stated for easiness or time intensity leaves idle."""
     own = [name for name in HIERARCHY if name in priors]
     idle = [[], ["item_corr"], ["item_corr", "item_mean", "item_sd"]][len(own)]
-    if clash := [name for name in idle if name in (stated or {})]:
+    if clash := [name for name in idle if priors[name] != defaults[name]]:
         raise ValueError(
             f"A prior for {' and '.join(own)} replaces the item hierarchy, so {clash[0]} has no use."
         )

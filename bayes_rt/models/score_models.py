@@ -9,9 +9,9 @@ import pandas as pd
 import pymc as pm
 
 from ..data import ItemDesign, Responses, checked_keywords
-from ..data.item_bank import ItemTable, locate_items, read_item_table
+from ..data.item_bank import RASCH_FAMILY, ItemTable, locate_items, read_item_table
 from ..priors import merge_priors
-from .item_blocks import DIFFICULTY, DISCRIMINATION, RASCH_FAMILY, STEP_OFFSET, score_items
+from .item_blocks import DIFFICULTY, DISCRIMINATION, STEP_OFFSET, score_items
 from .item_family import ItemFamily, finish, read_test
 from .population import abilities, ability_defaults
 from .record import Record

@@ -12,11 +12,13 @@ import xarray as xr
 from scipy import stats
 
 from ..data import check_choice, checked_keywords
+from ..data.names import whole_number
+from ..likelihoods.threads import usable_cores
 from ..models.builders import rebuild
 from ..models.recipe import recipe_of
 from .convergence import ConvergenceWarning
 from .evidence import METHODS, Contest, Evidence, Hypothesis, marginal
-from .resources import progress_bar, settled_seed, usable_cores, whole_number
+from .resources import progress_bar, settled_seed
 from .same_data import check_same_data
 from .sampler import Settings
 from .sampling import check_has_data

@@ -10,6 +10,7 @@ import pandas as pd
 import pymc as pm
 
 from ..data import checked_keywords
+from ..data.names import whole_number
 from ..measurement.summaries import DEFAULT_PROB, interval_ends
 from ..models.recipe import Arrays
 from ..models.record import spaced
@@ -17,7 +18,6 @@ from .evidence import Hypothesis
 from .fitted import element_names, pick
 from .graphs import Program
 from .replication import Execution, Result, Study, count_failed, outcome
-from .resources import whole_number
 from .sampler import Run, Settings
 from .sampling import labelled
 from .simulation import Simulation, Simulator

@@ -12,7 +12,7 @@ import pymc as pm
 import xarray as xr
 
 from ..data import Responses, checked_keywords
-from ..data.names import counted, listing
+from ..data.names import counted, listing, whole_number
 from ..likelihoods.threads import one_blas_thread
 from ..measurement.summaries import DEFAULT_PROB, interval_ends
 from ..models.recipe import Arrays, Recipe, recipe_of
@@ -22,7 +22,7 @@ from .fitted import caveats, explained, model_of, pick, posterior_draws, with_un
 from .graphs import Program
 from .misfit import FALSE_ALARM_RATE, adjusted_probabilities, standardise
 from .plausibility import Rule, rules_for
-from .resources import settled_seed, whole_number
+from .resources import settled_seed
 from .simulation import Simulation, Simulator
 
 # Larger data are checked on a random part, of this many responses or trials but at least this many persons.

@@ -12,7 +12,8 @@ import pymc as pm
 import xarray as xr
 
 from ..data import Responses, Trials, checked_keywords
-from ..data.names import counted, listing
+from ..data.names import counted, listing, whole_number
+from ..likelihoods.threads import usable_cores
 from ..models.builders import rebuild
 from ..models.recipe import recipe_of
 from ..models.record import LIKELIHOOD_GROUP, likelihood_draws
@@ -20,7 +21,7 @@ from .convergence import ConvergenceWarning
 from .cross_validation import CrossValidation, draws_for, importance_sampled, refitted
 from .fitted import caveats, check_fit, explained, pick, posterior_draws
 from .maximum_likelihood import Maximum, maximum_likelihood
-from .resources import progress_bar, settled_seed, usable_cores, whole_number
+from .resources import progress_bar, settled_seed
 from .same_data import check_same_data, outcomes_of
 
 

@@ -11,13 +11,13 @@ import pymc as pm
 from scipy import special, stats
 
 from ..data import checked_keywords
+from ..data.names import whole_number
 from ..measurement.summaries import DEFAULT_PROB
 from ..models.recipe import Arrays
 from .bayes_factors import hypotheses, null_model
 from .calibration import MAX_FAILED_SHARE, STUDY_SETTINGS, check_alpha, fits_table
 from .evidence import Contest, Hypothesis
 from .replication import Execution, Result, Study, count_failed, outcome
-from .resources import whole_number
 from .simulation import Simulator
 
 # Factors vary far more between data sets than by this error of their logs.

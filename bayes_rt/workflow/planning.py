@@ -13,6 +13,7 @@ import pymc as pm
 import xarray as xr
 
 from ..data import check_choice, checked_keywords
+from ..data.names import whole_number
 from ..measurement.summaries import DEFAULT_PROB, interval_ends
 from ..models.recipe import Arrays, recipe_of
 from ..models.record import read_record
@@ -30,7 +31,6 @@ from .methods_text import (
     describe_software,
 )
 from .replication import Execution, Result, Study, count_failed, outcome
-from .resources import whole_number
 from .simulation import Simulator
 
 Build = Callable[[Any, dict[str, Any]], pm.Model]

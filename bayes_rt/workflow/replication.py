@@ -21,12 +21,12 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorType
 
-from ..likelihoods.threads import one_blas_thread
+from ..likelihoods.threads import one_blas_thread, usable_cores
 from ..models.recipe import recipe_of
 from ..models.record import versions
 from ..priors import priors_to_dict
 from .graphs import digest
-from .resources import progress_bar, settled_seed, usable_cores
+from .resources import progress_bar, settled_seed
 
 Result = dict[str, Any]
 MAX_SIMULATIONS = 1_000_000

@@ -1,24 +1,11 @@
-"""Cores, seeds and progress bars, as every long job uses them."""
+"""Seeds and progress bars, as every long job uses them."""
 
-import numbers
-import os
 import sys
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-
-def whole_number(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
-
-
-def usable_cores(asked: int | None) -> int:
-    if asked is not None:
-        return whole_number("cores", asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+from ..data.names import whole_number
 
 
 def settled_seed(random_seed: int | np.random.Generator | None) -> int:

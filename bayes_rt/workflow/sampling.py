@@ -8,12 +8,14 @@ import pymc as pm
 import xarray as xr
 
 from ..data import checked_keywords
+from ..data.names import whole_number
+from ..likelihoods.threads import usable_cores
 from ..models.recipe import recipe_of
 from ..models.record import LIKELIHOOD_GROUP, write_record
 from .convergence import ConvergenceWarning
 from .graphs import Program
 from .posterior import CompiledModel, Posterior
-from .resources import progress_bar, settled_seed, usable_cores, whole_number
+from .resources import progress_bar, settled_seed
 from .sampler import Run, Settings, run_sampler
 
 _MAX_NUMBERS = 1_500_000_000
