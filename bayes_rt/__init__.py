@@ -1,8 +1,15 @@
 """Fast Bayesian models of responses and response times."""
 
+import logging
+
 import lazy_loader
 
 __version__ = "0.1.0"
+
+# On Windows, importing PyTensor asks for g++. Everything here compiles through numba, which needs none.
+logging.getLogger("pytensor.configdefaults").addFilter(
+    lambda record: not record.getMessage().startswith("g++ not available")
+)
 
 # PyMC takes seconds to load, so each name in __init__.pyi is imported when it is first used.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
