@@ -35,7 +35,7 @@ notebooks: .venv/with-dev
 	$(BIN)/python notebooks/run.py
 
 docs: .venv/with-dev
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 sbc: .venv/runtime
 	$(BIN)/python sbc/run.py

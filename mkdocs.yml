@@ -26,7 +26,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            # Types are in the signatures, and one entry may describe several arguments.
+            # Griffe would warn of entries that give no type, or describe several arguments.
             docstring_options: { warnings: false }
             extensions: [docs/hooks.py]
             heading_level: 3
