@@ -1,6 +1,7 @@
 """Puts the model cards and the calibration studies into the site, and lists the public names."""
 
 import ast
+from itertools import groupby
 from pathlib import Path
 
 import griffe
@@ -17,12 +18,30 @@ SECTIONS = {
 }
 
 
-class AssembledDocstrings(griffe.Extension):
-    """The score models complete their docstrings on import, which reading the source would miss."""
+class Docstrings(griffe.Extension):
+    """Mends what reading the source alone gets wrong."""
 
     def on_function_instance(self, *, func, **_):
+        # The score models complete their docstrings on import.
         if func.module.name == "score_models" and func.docstring:
             func.docstring.value = griffe.dynamic_import(func.path).__doc__
+
+    def on_object(self, *, obj, **_):
+        if not obj.docstring:
+            return
+        obj.docstring.value = obj.docstring.value.replace("\n::\n", "")
+        for section in obj.docstring.parsed:
+            if section.kind.value in ("parameters", "attributes"):
+                groups = groupby(section.value, key=lambda entry: entry.description)
+                section.value = [joined(*entries) for _, entries in groups]
+
+
+def joined(first, *others):
+    """One entry for names that share a description. Griffe would give each the first one's default."""
+    if others:
+        first.name = ", ".join(entry.name for entry in (first, *others))
+        first.annotation = first.value = None
+    return first
 
 
 def on_files(files, config):

@@ -80,5 +80,6 @@ def test_the_site_builds_with_the_cards_and_every_public_name(tmp_path):
     assert "van der Linden" in (tmp_path / "models/hm.html").read_text(encoding="utf-8")
     reference = html.unescape((tmp_path / "api.html").read_text(encoding="utf-8"))
     assert set(brt.__all__) <= set(re.findall(r'<h3 id="bayes_rt[\w.]*\.(\w+)"', reference))
+    assert "draws, chains" in reference
     # The score models share the text of their arguments, which joins their docstrings on import.
     assert reference.count("whose items are held at its values") == 4
