@@ -32,9 +32,15 @@ def _by_kind(ax: Axes, items: pd.DataFrame, x: str, y: str) -> None:
     style.rule(ax, y=0)
 
 
+def _name_items(ax: Any, names: pd.Index) -> None:
+    """Label the columns 0, 1, ..., if their names have room."""
+    labels = [style.label(name, 12) for name in names] if len(names) <= 40 else []
+    ax.set_xticks(range(len(labels)), labels, rotation=90, size=6.5)
+
+
 def _loadings(figure: Any, result: Dependence) -> None:
     plane, ranked = figure.subplots(1, 2)
-    items = result.items.assign(rank=result.items["time_accuracy_corr"].rank(method="first"))
+    items = result.items.assign(rank=result.items["time_accuracy_corr"].rank(method="first") - 1)
     _by_kind(plane, items, _H, _G)
     style.rule(plane, x=0)
     _by_kind(ranked, items, "rank", "time_accuracy_corr")
@@ -42,13 +48,8 @@ def _loadings(figure: Any, result: Dependence) -> None:
         named = items.loc[items["time_accuracy_corr"].abs().nlargest(6).index]
         style.name_points(plane, named.index, named[_H], named[_G])
     plane.set_title("What a higher general factor does to each item")
-    ranked.set(
-        title="Implied correlation of score and log time", xlabel="Items, in order", ylabel="", xticks=[]
-    )
-    if len(items) <= 40:
-        ranked.set_xticks(
-            items["rank"], [style.label(name, 12) for name in items.index], rotation=90, size=6.5
-        )
+    ranked.set(title="Implied correlation of score and log time", xlabel="Items, in order", ylabel="")
+    _name_items(ranked, items.sort_values("rank").index)
     plane.legend(fontsize=7.5, handletextpad=0.1)
 
 
@@ -73,13 +74,15 @@ def _shifts(figure: Any, result: Dependence) -> None:
     bins = np.array_split(np.argsort(grid["general"][:, 0]), min(len(grid["general"]), 200))
     views = (("accuracy_shift", _G, "Shift in accuracy"), ("log_time_shift", _H, "Shift in log time"))
     for ax, (name, loading, title) in zip(figure.subplots(1, 2), views, strict=True):
-        values = np.array([grid[name][rows].mean(0) for rows in bins])[:, np.argsort(order[loading])]
+        columns = np.argsort(order[loading].to_numpy())
+        values = np.array([grid[name][rows].mean(0) for rows in bins])[:, columns]
         reach = np.abs(values).max() or 1.0
         image = ax.imshow(values, "PuOr_r", vmin=-reach, vmax=reach, aspect="auto", origin="lower")
         image.set_interpolation("nearest")
         figure.colorbar(image, ax=ax)
-        ax.set(title=title, xticks=[], yticks=[], xlabel=f"Items, by rising {loading.replace('_', ' ')}")
-        ax.set_ylabel("Persons, by rising general factor")
+        ax.set(title=title, yticks=[], xlabel=f"Items, by rising {loading.replace('_', ' ')}")
+        _name_items(ax, items[columns])
+        ax.set_ylabel("Persons, by general factor")
 
 
 def _accuracy(figure: Any, result: Dependence) -> None:
@@ -105,7 +108,8 @@ def _residuals(figure: Any, result: Dependence) -> None:
         places = [np.arange(len(summary)) + shift]
         style.whiskers(by_item, places, style.ends(summary, f"{model}_time_sd"), colour, markersize=3)
     spread.set(title="Residuals of log time", xlabel="Residual", ylabel="Responses")
-    by_item.set(title="Residual SD of log time", xlabel="Items, in order", xticks=[])
+    by_item.set(title="Residual SD of log time", xlabel="Items, in order")
+    _name_items(by_item, summary.index)
     spread.legend()
 
 
