@@ -61,7 +61,7 @@ def subtract_gram(routines: np.ndarray, target: np.ndarray, rows: np.ndarray) ->
 
 @step
 def factor_and_solve(routines: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> bool:
-    """Replace the matrix's lower triangle by its Cholesky factor L, and each row r by the solution of L x = r."""
+    """Replace the matrix's lower triangle by its Cholesky factor L, and each row r by x with L x = r."""
     size, failure = matrix.shape[0], np.zeros(1, np.intc)
     if size:
         _fortran(routines[1], (_UPPER, size, matrix, size, failure))

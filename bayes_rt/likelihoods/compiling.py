@@ -1,12 +1,15 @@
 """How kernels are compiled and cached, and how data reach them."""
 
 import ast
+import contextlib
 import ctypes
 import functools
 import hashlib
 import inspect
 import pkgutil
-from collections.abc import Callable, Sequence
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +21,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, is_jitted
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
 
-from .threads import one_blas_thread
+from .threads import one_blas_thread, usable_cores
 
 # Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
 OPTIONS: dict[str, Any] = {
@@ -49,7 +52,7 @@ def cached(function: Callable[..., Any]) -> Callable[..., Any]:
 
     Numba's own cache looks at one file only, and would keep stale code when a callee changes.
     """
-    sources = sorted(_kernel_sources(inspect.getmodule(function)))
+    sources = sorted(_kernel_sources(inspect.getmodule(function)) | {code_of(sys.modules[__name__])})
     CACHED_SRC_FUNCTIONS[function] = hashlib.sha256(b"".join(sources)).hexdigest()
     return function
 
@@ -148,6 +151,18 @@ class Density:
     @functools.cached_property
     def _compiled(self) -> Any:
         return numba.cfunc(SIGNATURE, cache=True, **OPTIONS)(self._function)
+
+    @contextlib.contextmanager
+    def compiling_aside(self) -> Iterator[None]:
+        """Let another process put this density in the cache meanwhile. Within one, numba compiles in turn."""
+        if "_compiled" in vars(self) or usable_cores() < 2:
+            yield
+            return
+        code = f"import pkgutil; pkgutil.resolve_name({self.name!r}).address"
+        quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        # If it fails, nothing is lost: this process then compiles the density itself.
+        with subprocess.Popen([sys.executable, "-c", code], **quiet):
+            yield
 
     @property
     def address(self) -> int:

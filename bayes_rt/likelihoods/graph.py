@@ -25,7 +25,7 @@ class Derive(Op):
 
     __props__ = ("function", "dtype", "ndim")
 
-    def __init__(self, function: Callable[..., np.ndarray], dtype: str, ndim: int) -> None:
+    def __init__(self, function: Callable[..., Any], dtype: str, ndim: int) -> None:
         self.function, self.dtype, self.ndim = function, dtype, ndim
         self._last: tuple[list[np.ndarray], np.ndarray] | None = None
 
@@ -62,7 +62,7 @@ def _compile_derive(op: Derive, node: Any, **_: Any) -> tuple[Any, None]:
     def derive(*inputs: Any) -> Any:
         with numba.objmode(result=result_type):
             result = compute(*inputs)
-        return result
+        return result  # noqa: RET504  (object mode hands over a name)
 
     return derive, None
 
@@ -102,6 +102,12 @@ def _compile_call(op: _CallDensity, node: Any, **_: Any) -> Any:
 
 def _address(density: Density) -> int:
     return density.address
+
+
+def densities_in(variables: Sequence[Any]) -> list[Density]:
+    """The compiled densities whose addresses are among some variables."""
+    functions = [getattr(variable.owner.op, "function", None) for variable in variables if variable.owner]
+    return [function.args[0] for function in functions if getattr(function, "func", None) is _address]
 
 
 def log_density(density: Density, parameters: Sequence[Any], arrange: Any, data: Sequence[Any]) -> Any:

@@ -143,8 +143,8 @@ def log_probabilities(x: ArrayLike, intercepts: ArrayLike, graded: bool) -> np.n
     size, points, top = math.prod(batch), x.shape[-1], intercepts.shape[-1]
     out = np.empty((size, top + 1, points))
     _fill_batch(
-        np.require(np.broadcast_to(x, (*batch, points)), requirements="CW").reshape(size, points),
-        np.require(np.broadcast_to(intercepts, (*batch, top)), requirements="CW").reshape(size, top),
+        np.require(np.broadcast_to(x, (*batch, points)), requirements=["C", "W"]).reshape(size, points),
+        np.require(np.broadcast_to(intercepts, (*batch, top)), requirements=["C", "W"]).reshape(size, top),
         bool(graded),
         out,
     )

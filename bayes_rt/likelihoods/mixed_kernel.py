@@ -16,7 +16,7 @@ from .blas import factor_and_solve, subtract_gram
 from .compiling import Density, integers, is_null, loop, reals, step
 from .vector_math import LOG_2PI, add_scaled, dot, log
 
-# Places in the packed data. W is [X, y], with y less its least-squares fit so that sums of squares stay exact.
+# Places in the packed data. W is [X, y], with y less its least-squares fit to keep sums of squares exact.
 (
     SIZES,  # trials, coefficients, then the levels and the terms of each factor
     ROUTINES,

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .. import __version__
 from ..data import Covariates, Responses, Trials
 from ..likelihoods.parameters import ItemModelParameters
 from ..priors import PriorTable, priors_from_dict, priors_to_dict
@@ -16,6 +15,7 @@ from ..priors import PriorTable, priors_from_dict, priors_to_dict
 FORMAT_VERSION = 1
 # The group that holds, for each draw, the parameters as the likelihood takes them, fixed ones included.
 LIKELIHOOD_GROUP = "likelihood_parameters"
+_PACKAGES = ("bayes_rt", "pymc", "pytensor", "nutpie", "numba", "numpy", "arviz")
 _DATA_TYPES: dict[str, Any] = {"Responses": Responses, "Trials": Trials}
 
 
@@ -40,8 +40,7 @@ class Record:
 
 def versions() -> dict[str, str]:
     """The versions of the packages that decide a result."""
-    others = ("pymc", "pytensor", "nutpie", "numba", "numpy", "arviz")
-    return {"bayes_rt": __version__} | {name: version(name) for name in others}
+    return {name: version(name) for name in _PACKAGES}
 
 
 def write_record(record: Record, random_seed: int) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:

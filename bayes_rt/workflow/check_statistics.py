@@ -13,6 +13,8 @@ from .fitted import grouping_factors
 
 TIME_ACCURACY = "time-accuracy residual correlation"
 SCORE_BY_TIME = "score by residual time"
+TIME_BY_SUCCESS = "correlation of residual time and mean score"
+DEPENDENCE = (TIME_ACCURACY, SCORE_BY_TIME, TIME_BY_SUCCESS)
 
 _QUANTILES = {"10% quantile": 0.1, "median": 0.5, "90% quantile": 0.9}
 _FIFTHS = ("fastest", "fast", "middle", "slow", "slowest")
@@ -179,6 +181,8 @@ def _time_statistics(data: Responses, times: np.ndarray) -> Iterator[Statistic]:
         yield Statistic(TIME_ACCURACY, _correlations(scores[both], lateness[both], both[both]))
         yield Statistic(TIME_ACCURACY, _correlations(scores, lateness, both), "item", items)
         yield _means(SCORE_BY_TIME, shares[both], _fifths(lateness[both]), "fifth of responses", _FIFTHS)
+        # A factor that raises all scores alike leaves no trace in their residuals, but shows here.
+        yield Statistic(TIME_BY_SUCCESS, _correlations(success, lateness, both), "item", items)
 
 
 @statistics_for.register

@@ -17,7 +17,7 @@ from ..likelihoods.threads import one_blas_thread
 from ..measurement.summaries import DEFAULT_PROB, interval_ends
 from ..models.recipe import Arrays, Recipe, recipe_of
 from ..models.record import LIKELIHOOD_GROUP, likelihood_draws
-from .check_statistics import SCORE_BY_TIME, TIME_ACCURACY, Statistic, statistics_for
+from .check_statistics import DEPENDENCE, Statistic, statistics_for
 from .fitted import caveats, explained, model_of, pick, posterior_draws, with_units
 from .graphs import Program
 from .misfit import FALSE_ALARM_RATE, adjusted_probabilities, standardise
@@ -328,7 +328,7 @@ def posterior_check(
     rules = rules.assign(adjusted_probability=joint, passed=joint >= FALSE_ALARM_RATE)
     failed = np.flatnonzero(~rules["passed"])
     findings = [_misfit(statistics[n], table.iloc[rows[n]]) for n in failed]
-    if any(statistics[n].name in (TIME_ACCURACY, SCORE_BY_TIME) for n in failed):
+    if any(statistics[n].name in DEPENDENCE for n in failed):
         findings.insert(0, _dependence(draws))
     return PredictiveCheck(
         "posterior", table, rules, tuple(findings), notes + caveats(fit), n_simulations, prob, seed

@@ -6,13 +6,14 @@ addresses. The code is filed under the graph's digest, so a later model, or a la
 same graph skips PyTensor's rewriting and numba's compiling altogether.
 """
 
+import contextlib
 import functools
 import hashlib
 import json
 import sys
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,7 +43,8 @@ _LOCK = threading.Lock()
 
 def _cut(log_density: Any, variables: Sequence[Any]) -> list[Any]:
     """The data-only variables on which the rest of the graph draws."""
-    moving, varying, cut = set(variables), set(), {}
+    moving, varying = set(variables), set()
+    cut: dict[Any, None] = {}
     for node in toposort([log_density]):
         for variable in node.inputs:
             long = isinstance(variable, Constant) and np.size(variable.data) > _LONGEST_CONSTANT
@@ -71,9 +73,11 @@ class _LazyGraph:
     log_density: Any
     variables: Sequence[Any]
     data: Sequence[Any]
+    on_use: Callable[[], Any]
 
     @functools.cached_property
     def _numba_type_(self) -> Any:
+        self.on_use()
         stable = rewrite_graph(self.log_density, include=("canonicalize", "stabilize"), clone=False)
         gradients = pt.grad(stable, list(self.variables), disconnected_inputs="ignore")
         outputs = [stable, pt.concatenate([gradient.ravel() for gradient in gradients])]
@@ -124,12 +128,16 @@ def compile_density(log_density: Any, variables: Sequence[Any]) -> tuple[Any, li
         context = [key, len(free), versions(), pytensor.config.numba__fastmath]
         key = hashlib.sha256(json.dumps(context).encode() + code).hexdigest()
 
-    with _LOCK, warnings.catch_warnings():
+    def compile_kernels_too() -> None:
+        for density in graph.densities_in(cut):
+            helpers.enter_context(density.compiling_aside())
+
+    with _LOCK, warnings.catch_warnings(), contextlib.ExitStack() as helpers:
         warnings.simplefilter("ignore", numba.NumbaWarning)
         if key in _COMPILED:
             return _COMPILED[key], cut
         names = {
-            "graph": _LazyGraph(inner, free, data),
+            "graph": _LazyGraph(inner, free, data, compile_kernels_too),
             "carray": numba.carray,
             "as_pointer": as_pointer,
             "np": np,

@@ -113,15 +113,12 @@ def describe_result(
             f"None of the sizes tried is enough for a chance of {power:.0%} of {success}: the best, {size}, "
             f"gave {found}."
         )
-    hoped, assured = size_range
-    doubts = [f"{describe_size(hoped)} may already be enough"] if hoped != sizes[place] else []
-    if assured != sizes[place]:
-        doubts.append(
-            "no size tried is sure to be enough"
-            if assured is None
-            else f"up to {describe_size(assured)} may be needed"
+    (hoped, assured), doubt = size_range, ""
+    if hoped != assured:
+        most = "more than any size tried" if assured is None else describe_size(assured)
+        doubt = (
+            f" Within the simulation's error, the size needed lies between {describe_size(hoped)} and {most}."
         )
-    doubt = f" Within the simulation's error, {' and '.join(doubts)}." if doubts else ""
     return (
         f"A size of {size} is the smallest tried with a chance of at least {power:.0%} of {success}: it gave "
         f"{found}.{doubt}"

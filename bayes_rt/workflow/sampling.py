@@ -151,7 +151,7 @@ def sample(
                 "limit of "
                 f"{_MAX_NUMBERS:,} numbers. Ask for fewer draws, or integrate the persons out."
             )
-        bar.set_description("Sampling")
+        bar.set_description_str("Sampling")
         bar.reset()
         run = run_sampler(
             posterior, posterior.compiled.recipe.record.data, settings, np.random.default_rng(seed), bar

@@ -75,8 +75,8 @@ def test_closed_forms_lie_within_three_errors(make):
 
 
 def test_the_reported_error_is_the_spread_over_seeds():
-    found = brt.marginal_likelihood(normal_inverse_gamma(), repetitions=20, random_seed=1)
-    assert 1 / 1.5 < np.std(found.repetitions, ddof=1) / (found.mcse * np.sqrt(20)) < 1.5
+    found = brt.marginal_likelihood(normal_inverse_gamma(), repetitions=60, random_seed=1)
+    assert 1 / 1.5 < np.std(found.repetitions, ddof=1) / (found.mcse * np.sqrt(60)) < 1.5
     assert abs(found.log_value - NORMAL_EXACT) < 3 * found.mcse
 
 
@@ -192,23 +192,25 @@ def test_chess_favours_bihm(reference_data):
     assert found.log_bf10 > 100
 
 
-@pytest.mark.parametrize(("p_engaged", "sign"), [(0.8, 1), (0.9999, -1)])
-def test_the_times_only_mixture_against_one_lognormal(p_engaged, sign):
-    truth = {
-        "engaged_Intercept": 6.4,
-        "guess_Intercept": 5.3,
-        "engaged_sigma": 0.3,
-        "guess_sigma": 0.4,
-        "p_engaged": p_engaged,
-    }
-    design = brt.Design(pd.DataFrame({"trial": range(300)}))
-    frame = brt.simulate(brt.guessing_mixture(design, time_unit="ms"), truth, random_seed=1)
-    found = brt.bayes_factor(
+def test_the_times_only_mixture_against_one_lognormal():
+    """Few trials, so that averaging the likelihood over draws from the priors gives the answer."""
+    rng, n = np.random.default_rng(1), 400_000
+    log_times = np.r_[rng.normal(6.5, 0.25, 12), rng.normal(5.4, 0.3, 4)][:, None]
+    frame = pd.DataFrame({"rt": np.exp(log_times[:, 0])})
+    mixture, single = (
         brt.guessing_mixture(frame, time_unit="ms"),
         brt.mixed_model("rt ~ 1", frame, time_unit="ms"),
-        random_seed=1,
     )
-    assert sign * found.log_bf10 > 1
+    engaged, sigmas, share = rng.normal(6.4, 1, n), rng.lognormal(-0.9, 0.45, (2, n)), rng.beta(8, 2, n)
+    guess = stats.norm.ppf(rng.random(n) * stats.norm.cdf(engaged, 6.4), 6.4)
+    both = share * stats.norm.pdf(log_times, engaged, sigmas[0]) + (1 - share) * stats.norm.pdf(
+        log_times, guess, sigmas[1]
+    )
+    one = stats.norm.pdf(log_times, rng.normal(6.4, 1.2, n), abs(rng.normal(0, 0.8, n)))
+    found = brt.bayes_factor(mixture, single, random_seed=1)
+    assert found.log_bf10 == pytest.approx(
+        np.log(both.prod(0).mean() / one.prod(0).mean()), abs=0.05 + 3 * found.mcse
+    )
 
 
 def test_sensitivity_equals_separate_factors(reference_data):

@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -135,7 +136,10 @@ def test_what_cannot_be_sampled_is_named():
         brt.sample(regression(), draws=10**9)
 
 
-def test_ctrl_c_returns_no_partial_fit():
+def test_ctrl_c_returns_no_partial_fit(request):
+    # A background job starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     model = regression()
     posterior_of(model)
     threading.Timer(1.5, _thread.interrupt_main).start()

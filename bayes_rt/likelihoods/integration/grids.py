@@ -40,7 +40,7 @@ def spacing_for(values: np.ndarray, packed: Any, precision: float, in_sds: float
 def lay_nodes(low: float, high: float, spacing: float, multiple: int) -> np.ndarray:
     """Whole multiples of the spacing that cover a range, or none if that would take too many.
 
-    Their number is a multiple of `multiple`, since a loop's last few turns cost as much as a whole vector each.
+    Their number is a multiple of `multiple`, since each leftover turn of a loop costs as much as a vector.
     """
     if not (high - low) / spacing < MAX_NODES:
         return np.empty(0)
