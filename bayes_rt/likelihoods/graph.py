@@ -106,7 +106,9 @@ def _address(density: Density) -> int:
 
 def densities_in(variables: Sequence[Any]) -> list[Density]:
     """The compiled densities whose addresses are among some variables."""
-    functions = [getattr(variable.owner.op, "function", None) for variable in variables if variable.owner]
+    functions: list[Any] = [
+        getattr(variable.owner.op, "function", None) for variable in variables if variable.owner
+    ]
     return [function.args[0] for function in functions if getattr(function, "func", None) is _address]
 
 
