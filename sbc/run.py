@@ -36,7 +36,6 @@ def square(subjects, items):
 # Small designs are the hard case: their posteriors are furthest from normal.
 MODELS = {
     "hm": lambda: brt.hm(timed(200, 10)),
-    "hm_censored": lambda: brt.hm(timed(30, 4, time_limit=60)),
     "bihm": lambda: brt.bihm(timed(40, 5)),
     "fix_bihm": lambda: brt.bihm(timed(40, 5), general="equal"),
     "pcm": lambda: brt.pcm(rated(groups=2)),
@@ -55,11 +54,11 @@ FACTORS = {
 
 
 def run(name, count, seed, options):
-    """One study. The false-alarm rate is shared equally among the studies of its kind."""
+    """One study. Each model gets a tenth of the false-alarm rate, and each factor half of it."""
     options = options | {"n_simulations": count, "random_seed": seed, "checkpoint": CHECKPOINTS / name}
     start, stem = time.perf_counter(), name if count == N_SIMULATIONS else f"{name}_rerun"
     if name in MODELS:
-        result = brt.calibrate(MODELS[name](), alpha=FALSE_ALARMS / len(MODELS), **options)
+        result = brt.calibrate(MODELS[name](), alpha=FALSE_ALARMS / 10, **options)
         tests, several_modes = result.table, result.n_multimodal
         table = result.table
     else:

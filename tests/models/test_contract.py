@@ -261,6 +261,8 @@ def test_a_pickled_model_keeps_its_recipe(case):
     )
 
 
+# PyMC says this of its own truncated normal, which guess_Intercept has.
+@pytest.mark.filterwarnings("ignore:Numba will use object mode to run truncated_normal")
 @pytest.mark.parametrize("name", ["hm", "grm", "mixed_model", "guessing_mixture"])
 def test_pymc_draws_outcomes_from_the_prior(name):
     model = MODELS[name]()
