@@ -129,6 +129,7 @@ def _draw(
     shown = bar is not None and not bar.disable
     if shown:
         bar.total = bar.n + len(starts) * (tune + draws)
+        bar.refresh()
     return run_chains(
         posterior,
         list(zip(starts, gaussians, strict=True)),

@@ -148,8 +148,8 @@ def test_ctrl_c_returns_no_partial_fit(request):
 
 
 def test_the_progress_bar_counts_draws(capsys):
-    brt.sample(regression(), draws=20_000, random_seed=1, progress=True)
-    assert "/80600" in capsys.readouterr().err
+    brt.sample(regression(), random_seed=1, progress=True)
+    assert "/4600" in capsys.readouterr().err
 
 
 def test_other_data_and_other_prior_values_compile_nothing_but_another_graph_does(pcm_fit, monkeypatch):
