@@ -19,7 +19,8 @@ def progress_bar(
     show: bool | None, description: str, unit: str, total: int | None = None, initial: int = 0
 ) -> tqdm:
     """A text bar, which needs no widgets in a notebook. By default it shows there and in a terminal."""
-    notebook = "ipykernel" in sys.modules
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    notebook = hasattr(shell, "kernel")
     return tqdm(
         desc=description,
         total=total,
