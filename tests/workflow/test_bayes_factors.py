@@ -193,24 +193,25 @@ def test_chess_favours_bihm(reference_data):
 
 
 def test_the_times_only_mixture_against_one_lognormal():
-    """Few trials, so that averaging the likelihood over draws from the priors gives the answer."""
-    rng, n = np.random.default_rng(1), 400_000
+    """Few trials, so that averaging the likelihood over many draws from the priors gives the answer."""
+    rng, n, batches = np.random.default_rng(1), 100_000, 80
     log_times = np.r_[rng.normal(6.5, 0.25, 12), rng.normal(5.4, 0.3, 4)][:, None]
+
+    def normal(mean, sd):
+        return np.exp(-0.5 * ((log_times - mean) / sd) ** 2) / sd
+
+    def averages():
+        engaged, sigmas, share = rng.normal(6.4, 1, n), rng.lognormal(-0.9, 0.45, (2, n)), rng.beta(8, 2, n)
+        guess = 6.4 + special.ndtri(rng.random(n) * special.ndtr(engaged - 6.4))
+        both = share * normal(engaged, sigmas[0]) + (1 - share) * normal(guess, sigmas[1])
+        return both.prod(0).mean(), normal(rng.normal(6.4, 1.2, n), abs(rng.normal(0, 0.8, n))).prod(0).mean()
+
+    means = np.array([averages() for _ in range(batches)])
+    error = np.hypot(*(means.std(0) / means.mean(0))) / np.sqrt(batches)
     frame = pd.DataFrame({"rt": np.exp(log_times[:, 0])})
-    mixture, single = (
-        brt.guessing_mixture(frame, time_unit="ms"),
-        brt.mixed_model("rt ~ 1", frame, time_unit="ms"),
-    )
-    engaged, sigmas, share = rng.normal(6.4, 1, n), rng.lognormal(-0.9, 0.45, (2, n)), rng.beta(8, 2, n)
-    guess = stats.norm.ppf(rng.random(n) * stats.norm.cdf(engaged, 6.4), 6.4)
-    both = share * stats.norm.pdf(log_times, engaged, sigmas[0]) + (1 - share) * stats.norm.pdf(
-        log_times, guess, sigmas[1]
-    )
-    one = stats.norm.pdf(log_times, rng.normal(6.4, 1.2, n), abs(rng.normal(0, 0.8, n)))
-    found = brt.bayes_factor(mixture, single, random_seed=1)
-    assert found.log_bf10 == pytest.approx(
-        np.log(both.prod(0).mean() / one.prod(0).mean()), abs=0.05 + 3 * found.mcse
-    )
+    models = brt.guessing_mixture(frame, time_unit="ms"), brt.mixed_model("rt ~ 1", frame, time_unit="ms")
+    found = brt.bayes_factor(*models, mcse=0.02, random_seed=1)
+    assert abs(found.log_bf10 - np.log(np.divide(*means.mean(0)))) < 3 * np.hypot(found.mcse, error) < 0.11
 
 
 def test_sensitivity_equals_separate_factors(reference_data):
