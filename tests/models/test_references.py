@@ -80,7 +80,12 @@ def test_timss_gpcm_matches_mirt(reference_data):
 def test_science_grm_matches_mirt(reference_data):
     _, slope, se, b, b_se = reference(reference_data, "science_grm.json", "slope", "slope_se", "b", "b_se")
     data = brt.Responses.from_wide(brt.read_table(reference_data / "science.csv"), scores="*")
-    fit = fitted(brt.grm(data, priors=WEAK_SLOPES))
+    # Four items say little about slopes, and wider priors on difficulty favour small ones (see the card).
+    priors = {
+        "difficulty": Prior("Normal", mu=0, sigma=3),
+        "discrimination": Prior("LogNormal", mu=0, sigma=1),
+    }
+    fit = fitted(brt.grm(data, priors=priors))
     np.testing.assert_allclose((mean(fit, "discrimination") - slope) / se, 0, atol=0.5)
     # Comfort's lowest category was used five times.
     np.testing.assert_allclose(((mean(fit, "difficulty") - b) / b_se)[1:], 0, atol=0.5)
