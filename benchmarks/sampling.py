@@ -1,7 +1,7 @@
 """The smallest bulk ESS over item and population parameters per CPU second, ours beside the peers'.
 
 Warm-up counts and compiling does not. Our figure is that of a whole default `sample` call, with its mode
-search and diagnostics. A peer runs one chain, since its rate does not depend on their number.
+search and diagnostics. A peer runs four chains as we do, or one where a chain takes many minutes.
 """
 
 import functools
@@ -22,8 +22,7 @@ import bayes_rt as brt
 from bayes_rt.workflow.fitted import sampled_persons
 from bayes_rt.workflow.sampling import posterior_of
 
-# On the large cases a peer's chain of 1,000 draws takes many minutes.
-LONG_CASE_DRAWS = int(os.environ.get("PEER_DRAWS", 1000))
+LONG_CASE_CHAINS = int(os.environ.get("PEER_CHAINS", 1))
 
 
 def smallest_ess(posterior, names):
@@ -41,12 +40,17 @@ def ours(model):
     return rate, f"ours {rate:.0f} ({cpu:.1f} CPU s, {wall:.1f} s, converged: {brt.verdict(fit).converged})"
 
 
-def sampled_form(model, draws):
-    """Under plain nutpie. Bi-HM's one chain stays in one mirror mode."""
+def sampled_form(model, chains):
+    """Under plain nutpie. Bi-HM's chains are turned to one of its mirror modes, or their ESS would be nil."""
     compiled = nutpie.compile_pymc_model(model, var_names=(names := parameter_names(model)))
-    options = {"chains": 1, "draws": draws, "seed": 1, "save_warmup": False, "progress_bar": False}
+    options = {"chains": chains, "seed": 1, "save_warmup": False, "progress_bar": False}
     trace, cpu, _ = timed(nutpie.sample, compiled, **options)
-    return smallest_ess(trace, names) / cpu
+    draws = trace.posterior.to_dataset()
+    if "general_score_loading" in draws:
+        means = draws["general_score_loading"].mean("draw")
+        sign = np.sign((means * means.isel(chain=0, drop=True)).sum("item"))
+        draws = draws.assign({name: draws[name] * sign for name in names if name.startswith("general")})
+    return smallest_ess(draws, names) / cpu
 
 
 @functools.cache
@@ -57,14 +61,16 @@ def stan_model(name):
     return cmdstanpy.CmdStanModel(stan_file=source, stanc_options={"O1": True})
 
 
-def stan(name, data, persons, draws=1000):
+def stan(name, data, persons, chains=4):
     if not Path(os.environ.get("CMDSTAN", "/nowhere")).is_dir():
         return None
     model = stan_model(name)
-    fit, cpu, _ = timed(
-        model.sample, data, chains=1, iter_warmup=draws, iter_sampling=draws, seed=1, show_progress=False
-    )
-    variables = {key: value[None] for key, value in fit.stan_variables().items() if key not in persons}
+    fit, cpu, _ = timed(model.sample, data, chains=chains, seed=1, show_progress=False)
+    variables = {
+        key: values.reshape(chains, -1, *values.shape[1:])
+        for key, values in fit.stan_variables().items()
+        if key not in persons
+    }
     return smallest_ess(az.from_dict({"posterior": variables}), list(variables)) / cpu
 
 
@@ -80,13 +86,13 @@ def beside(model, **peers):
         )
 
 
-def hm_case(data, draws=1000):
+def hm_case(data, chains=4):
     scores, log_times = data.scores.astype(int), np.log(data.times)
     stated = {"N": len(scores), "J": scores.shape[1], "y": scores.T, "log_time": log_times}
     return beside(
         brt.hm(data, priors=real_data.STAN_HM_PRIORS),
-        textbook=lambda: textbook.ess_per_cpu_second(textbook.hm(scores, log_times), 1, draws),
-        Stan=lambda: stan("hm", stated, ("theta", "z"), draws),
+        textbook=lambda: textbook.ess_per_cpu_second(textbook.hm(scores, log_times), chains),
+        Stan=lambda: stan("hm", stated, ("theta", "z"), chains),
     )
 
 
@@ -96,7 +102,7 @@ def pcm_case():
     stated = {"N": len(scores), "J": scores.shape[1], "K": data.n_categories - 1, "y": scores.T + 1}
     return beside(
         brt.pcm(data, priors=real_data.STAN_PCM_PRIORS),
-        textbook=lambda: textbook.ess_per_cpu_second(textbook.pcm(scores), 1),
+        textbook=lambda: textbook.ess_per_cpu_second(textbook.pcm(scores)),
         Stan=lambda: stan("pcm", stated, ("z",)),
     )
 
@@ -109,12 +115,12 @@ def mixture_case():
     return beside(real_data.dots(path, p_correct=1), Stan=lambda: stan("mixture", stated, ("u", "R")))
 
 
-def against_sampled(build, draws=1000):
-    return beside(build(), **{"sampled form": lambda: sampled_form(build(persons="sampled"), draws)})
+def against_sampled(build, chains=4):
+    return beside(build(), **{"sampled form": lambda: sampled_form(build(persons="sampled"), chains)})
 
 
-def on(builder, data, draws=1000):
-    return lambda: against_sampled(functools.partial(builder, data()), draws)
+def on(builder, data, chains=4):
+    return lambda: against_sampled(functools.partial(builder, data()), chains)
 
 
 def chess(time_limit=np.inf):
@@ -138,20 +144,20 @@ def reading_study(subjects, items):
 
 CASES = {
     "HM, chess": lambda: hm_case(chess()),
-    "HM, 1,600 x 170": lambda: hm_case(timed_test(brt.hm, 1600, 170, seed=1)[0], LONG_CASE_DRAWS),
+    "HM, 1,600 x 170": lambda: hm_case(timed_test(brt.hm, 1600, 170, seed=1)[0], LONG_CASE_CHAINS),
     "HM, censored chess": on(brt.hm, lambda: chess(30)),
     "HM, half of chess missing": on(brt.hm, half_of_chess),
     "PCM, TIMSS": pcm_case,
     "GPCM, TIMSS": on(brt.gpcm, lambda: real_data.timss(reference_data())),
     "GRM, TIMSS": on(brt.grm, lambda: real_data.timss(reference_data())),
     "GPCM, 5,000 x 30": on(
-        brt.gpcm, lambda: rating_scale(brt.gpcm, 5000, 30, 5, 1, missing=0.1)[0], LONG_CASE_DRAWS
+        brt.gpcm, lambda: rating_scale(brt.gpcm, 5000, 30, 5, 1, missing=0.1)[0], LONG_CASE_CHAINS
     ),
     "GRM, 5,000 x 30": on(
-        brt.grm, lambda: rating_scale(brt.grm, 5000, 30, 5, 1, missing=0.1)[0], LONG_CASE_DRAWS
+        brt.grm, lambda: rating_scale(brt.grm, 5000, 30, 5, 1, missing=0.1)[0], LONG_CASE_CHAINS
     ),
     "Bi-HM on chess": on(brt.bihm, chess),
-    "Bi-HM on 427 x 60": on(brt.bihm, lambda: timed_test(brt.bihm, 427, 60, seed=1)[0], LONG_CASE_DRAWS),
+    "Bi-HM on 427 x 60": on(brt.bihm, lambda: timed_test(brt.bihm, 427, 60, seed=1)[0], LONG_CASE_CHAINS),
     "mixture, dots600": mixture_case,
     "mixed model, gibsonwu": lambda: against_sampled(functools.partial(real_data.gibsonwu, reference_data())),
     "mixed model, 320 x 16": lambda: against_sampled(reading_study(320, 16)),

@@ -21,6 +21,8 @@ VECTOR = 4
 DONE, TOO_NARROW, TOO_FINE = range(3)
 # Nodes whose log weight is this far below a person's largest carry less than 1e-9 of the integral.
 NEGLIGIBLE = 20.0
+# Nodes this far below may be left out, at an error under 1e-7.
+FADED = 16.0
 # A coarse pass over every eighth node finds where a person's weight lies.
 STRIDE = 8
 MAX_NODES = 20_000

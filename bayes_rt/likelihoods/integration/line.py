@@ -12,6 +12,7 @@ from . import persons as col
 from .censoring import censored_items, pull_censoring, settle_censored, speed_grid
 from .grids import (
     DONE,
+    FADED,
     NEGLIGIBLE,
     STRIDE,
     TOO_FINE,
@@ -50,7 +51,7 @@ def _find_window(person: np.ndarray, nodes: np.ndarray, curve: np.ndarray, value
     while high < nodes.size - 1 and values[high] > top - NEGLIGIBLE:
         high += 1
     window[0], window[1], window[2] = low * STRIDE, high * STRIDE, top
-    return max(values[low], values[high]) < top - 0.8 * NEGLIGIBLE
+    return max(values[low], values[high]) < top - FADED
 
 
 @step
