@@ -14,7 +14,8 @@ from bayes_rt import Prior
 
 
 def gibsonwu():
-    alternative, null = real_data.gibsonwu(reference_data()), real_data.gibsonwu(reference_data(), x=0)
+    alternative = real_data.gibsonwu(reference_data())
+    null = real_data.gibsonwu(reference_data(), x=0)
     brt.bayes_factor(alternative, null, random_seed=0)
     runs = [timed(brt.bayes_factor, alternative, null, mcse=0.02, random_seed=seed) for seed in range(1, 6)]
     cpu = np.mean([run[1] for run in runs])

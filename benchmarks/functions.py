@@ -23,10 +23,8 @@ SIZES = [int(size) for size in os.environ.get("FUNCTION_SIZES", "300,3000").spli
 
 def calls(persons, folder):
     """By name, in an order in which each can use the results of the earlier ones."""
-    data, ratings = (
-        timed_test(brt.bihm, persons, 12, seed=1)[0],
-        [rating_scale(brt.gpcm, persons, 12, 4, seed=1)[0]],
-    )
+    data = timed_test(brt.bihm, persons, 12, seed=1)[0]
+    ratings = [rating_scale(brt.gpcm, persons, 12, 4, seed=1)[0]]
     ratings.append(ratings[0].take(slice(persons // 2)))
     data.to_frame().to_csv(folder / "wide.csv", index=False)
     long = ratings[0].to_frame().reset_index(names="id").melt("id")

@@ -42,7 +42,8 @@ def calibrate(rng: np.random.Generator, bank: ItemBank, mean: float, sd: float) 
     below = (bank.probabilities(j, ability)[0, :-1].cumsum(0) for j in range(len(bank.items)))
     scores = np.column_stack([(rng.random(PERSONS) > edges).sum(0) for edges in below])
     data = brt.Responses(scores, bank.n_categories, pd.RangeIndex(PERSONS), bank.items)
-    seed, short = int(rng.integers(2**31)), {"chains": 1, "tune": 100, "draws": 400, "max_draws": 400}
+    seed = int(rng.integers(2**31))
+    short = {"chains": 1, "tune": 100, "draws": 400, "max_draws": 400}
     # A fit this short misses the sampler's targets. Every one is kept, and its noise can only lower coverage.
     with warnings.catch_warnings(action="ignore", category=brt.ConvergenceWarning):
         return brt.sample(brt.grm(data), random_seed=seed, progress=False, **short)
@@ -53,7 +54,8 @@ def replicate(rng: np.random.Generator) -> dict[str, float]:
     anchors = draw_items(rng, "anchor", ANCHORS, 1)
     new, reference = (item_bank(pd.concat([anchors, draw_items(rng, name, TASKS, STEPS)])) for name in "xy")
     fits = calibrate(rng, new, B, A), calibrate(rng, reference, 0, 1)
-    held, links = {}, {method: brt.link(*fits, method, prob=PROB) for method in METHODS}
+    held = {}
+    links = {method: brt.link(*fits, method, prob=PROB) for method in METHODS}
     for method, link in links.items():
         for name, truth in (("A", A), ("B", B)):
             held[f"{name}, {method}"] = link.constants.lower[name] < truth < link.constants.upper[name]

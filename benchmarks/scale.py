@@ -18,7 +18,8 @@ DRAWS = int(os.environ.get("SCALE_DRAWS", 1000))
 def adaptive_test():
     """Each person gets 30 of the items near their ability."""
     rng = np.random.default_rng(1)
-    ability, difficulty = rng.normal(0, 1.2, 20_000), np.sort(rng.normal(0, 1.3, 600))
+    ability = rng.normal(0, 1.2, 20_000)
+    difficulty = np.sort(rng.normal(0, 1.3, 600))
     asked = np.zeros((20_000, 600), bool)
     for row, own in zip(asked, ability, strict=True):
         row[np.argpartition(abs(difficulty - own + rng.normal(0, 0.7, 600)), 30)[:30]] = True

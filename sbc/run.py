@@ -56,7 +56,8 @@ FACTORS = {
 def run(name, count, seed, options):
     """One study. Each model gets a tenth of the false-alarm rate, and each factor half of it."""
     options = options | {"n_simulations": count, "random_seed": seed, "checkpoint": CHECKPOINTS / name}
-    start, stem = time.perf_counter(), name if count == N_SIMULATIONS else f"{name}_rerun"
+    start = time.perf_counter()
+    stem = name if count == N_SIMULATIONS else f"{name}_rerun"
     if name in MODELS:
         result = brt.calibrate(MODELS[name](), alpha=FALSE_ALARMS / 10, **options)
         tests, several_modes = result.table, result.n_multimodal

@@ -16,7 +16,8 @@ def category_log_probabilities(x, intercepts, graded):
 
 
 def _scores(p, data, person, graded, ability, general):
-    total, start = 0.0 * ability + 0.0 * general, np.concatenate([[0], np.cumsum(data.n_categories - 1)])
+    total = 0.0 * ability + 0.0 * general
+    start = np.concatenate([[0], np.cumsum(data.n_categories - 1)])
     for j in np.flatnonzero(data.scores[person] >= 0):
         x = p.discrimination[j] * ability + (
             p.general_score_loading[j] * general if p.general_score_loading.size else 0
@@ -61,7 +62,8 @@ def integrate_person(p, data, person, graded=False, covariates=None, nodes=401, 
             grids["general"] = z
             scores = _scores(p, data, person, graded, ability[:, None], z) + prior[:, None] + log_step
             times = _times(p, data, person, speed[:, None], z) + prior[:, None] + log_step
-            by_scores, by_times = special.logsumexp(scores, 0), special.logsumexp(times, 0)
+            by_scores = special.logsumexp(scores, 0)
+            by_times = special.logsumexp(times, 0)
             marginals = {
                 "ability": special.logsumexp(scores + by_times + prior + log_step, 1),
                 "speed": special.logsumexp(times + by_scores + prior + log_step, 1),

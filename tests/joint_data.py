@@ -23,6 +23,8 @@ def joint_data(persons, items, seed, *, general):
             "general_time_loading": rng.uniform(0.15, 0.35, items) * np.resize([1, -1], items),
         }
     else:
-        model, values = brt.hm(design), values | {"speed_sd": 0.3, "ability_speed_corr": 0.5}
-    frame, names = brt.simulate(model, values, random_seed=rng), list(design.layout.items)
+        model = brt.hm(design)
+        values = values | {"speed_sd": 0.3, "ability_speed_corr": 0.5}
+    frame = brt.simulate(model, values, random_seed=rng)
+    names = list(design.layout.items)
     return brt.Responses.from_wide(frame, scores=names, times=[f"{n}_time" for n in names], time_unit="s")

@@ -47,7 +47,8 @@ def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch, capfd)
         monkeypatch.setattr(brt, name, shrunk(getattr(brt, name), settings))
     # A real cluster is tested with the replication loop.
     monkeypatch.setattr("dask.distributed.Client", lambda: ThreadPoolExecutor(1))
-    text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+    text = page.read_text(encoding="utf-8")
+    names = {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
         # Padding makes a traceback point at the page's own line.
         exec(compile("\n" * text.count("\n", 0, block.start(1)) + block[1], page, "exec"), names)

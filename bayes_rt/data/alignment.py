@@ -50,7 +50,8 @@ def align_frame(data: "Responses", frame: pd.DataFrame) -> "Responses":
         _check_extra_columns(data, frame, {*scores.values(), *times.values(), *found.values()}, len(scores))
         # A time counts even where its score column is absent.
         blank = [item for item in times if item not in scores]
-        frame, scores = frame.assign(**dict.fromkeys(blank, np.nan)), scores | {item: item for item in blank}
+        frame = frame.assign(**dict.fromkeys(blank, np.nan))
+        scores = scores | {item: item for item in blank}
         layout = wide_layout(frame, scores, [times.get(item) for item in scores], coding, data.time_unit)
     if layout.times is not None:
         _check_pace(data, layout.times.values)

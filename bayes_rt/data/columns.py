@@ -126,7 +126,8 @@ def pair_columns(columns: list[str], scores: Columns, times: Columns | None) -> 
     if times is None:
         return left, []
     right = select(columns, times, "times")
-    left_glob, right_glob = is_pattern(columns, scores), is_pattern(columns, times)
+    left_glob = is_pattern(columns, scores)
+    right_glob = is_pattern(columns, times)
     # Of "Q*" and "Q*_rt", the wider pattern yields to the narrower.
     if left_glob and set(right) < set(left):
         left = [c for c in left if c not in right]
@@ -238,7 +239,8 @@ def read_labels(column: pd.Series, role: str, *, sort: bool = False) -> tuple[np
         order = sorted(range(len(labels)), key=[_natural(label) for label in labels].__getitem__)
         codes, labels = np.argsort(order)[codes], labels[order]
     elif sort and not is_categorical and labels.dtype.kind in "iu":
-        codes, labels = np.argsort(labels.argsort())[codes], labels.sort_values()
+        codes = np.argsort(labels.argsort())[codes]
+        labels = labels.sort_values()
     return codes.astype(np.int64), labels
 
 

@@ -150,7 +150,8 @@ def _by_person(data: Responses, table: pd.DataFrame | pd.Series) -> pd.DataFrame
     """Put a table's rows in the order of the persons."""
     if isinstance(table, pd.Series):
         table = table.to_frame("covariate" if table.name is None else table.name)
-    frame, id_name = checked_frame(table), data.coding.person or data.persons.name
+    frame = checked_frame(table)
+    id_name = data.coding.person or data.persons.name
     if id_name and matching(frame.columns, id_name):
         frame = frame.set_index(find_column(frame.columns, id_name, "person"))
     index = frame.index

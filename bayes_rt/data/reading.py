@@ -89,7 +89,8 @@ def _start(
         raise ValueError(
             f"The arguments {listing(found)} need different columns, not {listing(found.values())}."
         )
-    missing_scores, missing_times = as_codes(options.missing_scores), as_codes(options.missing_times)
+    missing_scores = as_codes(options.missing_scores)
+    missing_times = as_codes(options.missing_times)
     return frame, Coding(missing_scores=missing_scores, missing_times=missing_times, **found)
 
 

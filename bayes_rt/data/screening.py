@@ -30,7 +30,8 @@ def item_rest(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     varies = norm > 0
     z /= np.where(varies, norm, 1)
 
-    loading, eigenvalue = np.linspace(1, 2, z.shape[1], dtype=np.float32), 0.0
+    loading = np.linspace(1, 2, z.shape[1], dtype=np.float32)
+    eigenvalue = 0.0
     for _ in range(40):
         loading = z.T @ (z @ loading)
         eigenvalue = float(np.linalg.norm(loading))

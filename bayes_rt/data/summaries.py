@@ -173,7 +173,8 @@ def describe_size(data: "Responses") -> list[str]:
     size = f"{counted(len(data.persons), 'person')} x {counted(len(data.items), 'item')}"
     lines = [f"{size}; scores: {missing(data.scores < 0, data.coding.missing_scores)}."]
     if data.times is not None:
-        blank, censored = np.isnan(data.times), int((data.times >= data.time_limit).sum())
+        blank = np.isnan(data.times)
+        censored = int((data.times >= data.time_limit).sum())
         limit = f"{censored:,} censored at {data.time_limit:g} ({censored / max((~blank).sum(), 1):.1%})"
         limit = "no time limit" if data.time_limit == math.inf else limit
         lines.append(f"Times in {data.time_unit}: {missing(blank, data.coding.missing_times)}, {limit}.")

@@ -96,7 +96,8 @@ def read_table(
         if count is not None and (not isinstance(count, int) or count < 0):
             raise ValueError(f"{option}= is a number of rows, not {count!r}.")
     if isinstance(widths, Mapping):
-        names, widths = [name for name, width in widths.items() if width > 0], list(widths.values())
+        names = [name for name, width in widths.items() if width > 0]
+        widths = list(widths.values())
 
     notes: list[str] = []
     if suffix in (".xlsx", ".xlsm"):

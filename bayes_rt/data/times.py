@@ -134,7 +134,8 @@ def unit_faults(times: np.ndarray, time_unit: str, longest: float) -> list[str]:
 
 def repetition_faults(count: np.ndarray, least: np.ndarray, most: np.ndarray, who: str) -> list[str]:
     """Describe persons whose times are all the same, from each one's count, minimum and maximum."""
-    several, same = int((count > 1).sum()), int(((count > 1) & (least == most)).sum())
+    several = int((count > 1).sum())
+    same = int(((count > 1) & (least == most)).sum())
     if 2 * same > several:
         return [
             f"{same:,} of {several:,} {who} have one time repeated over all their responses, which looks "

@@ -56,7 +56,8 @@ class Derive(Op):
 
 @dispatch.register_funcify_and_cache_key(Derive)
 def _compile_derive(op: Derive, node: Any, **_: Any) -> tuple[Any, None]:
-    result_type, compute = numba.types.Array(numba.from_dtype(np.dtype(op.dtype)), op.ndim, "C"), op.compute
+    result_type = numba.types.Array(numba.from_dtype(np.dtype(op.dtype)), op.ndim, "C")
+    compute = op.compute
 
     @dispatch.numba_njit
     def derive(*inputs: Any) -> Any:

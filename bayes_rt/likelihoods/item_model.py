@@ -103,7 +103,8 @@ class ItemResponses:
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Simulate the scores and times of given persons, missing where the sitting's are."""
         template, observed_times = sitting.split()
-        scores, start = np.full(template.shape, -1, np.int8), step_starts(sitting.n_categories)
+        scores = np.full(template.shape, -1, np.int8)
+        start = step_starts(sitting.n_categories)
         for j, graded in enumerate(graded_items(sitting.n_categories, self.structure)):
             asked = template[:, j] >= 0
             x = p.discrimination[j] * persons["ability"][asked]
@@ -164,9 +165,11 @@ class Integrator:
 
     def __init__(self, structure: Structure, sitting: Sitting, merge: bool = True) -> None:
         law = ItemResponses(structure)
-        self._address, self._layout = law.density.address, law.layout(sitting, merge)
+        self._address = law.density.address
+        self._layout = law.layout(sitting, merge)
         self._scores = sitting.split()[0]
-        self._n_categories, self._graded = sitting.n_categories, graded_items(sitting.n_categories, structure)
+        self._n_categories = sitting.n_categories
+        self._graded = graded_items(sitting.n_categories, structure)
         self._factors = list(FACTORS)[: 1 + (sitting.responses.ndim == 3) + structure.general]
         self.row_of_person = self._layout.row_of_person
 

@@ -30,7 +30,8 @@ class Layout(NamedTuple):
         (predictor,), n = trials.predictors.values(), len(trials.outcome)
         codes, sizes = np.zeros((n, 2), np.int64), np.zeros((2, 2), np.int64)
         for factor, group in enumerate(predictor.groups):
-            codes[:, factor], sizes[factor] = group.codes, (len(group.levels), len(group.terms))
+            codes[:, factor] = group.codes
+            sizes[factor] = (len(group.levels), len(group.terms))
         matrix = np.column_stack([np.empty((n, 0)), *(group.matrix for group in predictor.groups)])
         return cls(predictor.matrix, codes, matrix, sizes, correlated_pairs(predictor.groups))
 
@@ -40,7 +41,8 @@ class Layout(NamedTuple):
 
     def indicator(self, factor: int) -> Any:
         """Z: trials by a block of columns for each level."""
-        (levels, k), values = self.group_sizes[factor], self.group_predictors[:, self.terms(factor)]
+        (levels, k) = self.group_sizes[factor]
+        values = self.group_predictors[:, self.terms(factor)]
         columns = self.group_codes[:, factor, None] * k + np.arange(k)
         return sparse.csr_array(
             (values.ravel(), columns.ravel(), np.arange(len(values) + 1) * k), (len(values), levels * k)
@@ -98,13 +100,12 @@ class MixedOutcomes:
         layout, y = Layout(*design), self.linear(outcomes)
         x, (first, second) = layout.predictors, layout.order
         least_squares = np.linalg.lstsq(x.T @ x, x.T @ y)[0] if x.size else np.empty(0)
-        w, z = (
-            np.column_stack([x, y - x @ least_squares]),
-            [layout.indicator(first), layout.indicator(second)],
-        )
+        w = np.column_stack([x, y - x @ least_squares])
+        z = [layout.indicator(first), layout.indicator(second)]
         own = [layout.group_predictors[:, layout.terms(factor)] for factor in (first, second)]
         (n1, k1), (n2, k2) = layout.group_sizes[layout.order]
-        grams, cross = _blocks(z[0], own[0], n1), (z[0].T @ z[1]).toarray().reshape(n1, k1 * n2 * k2)
+        grams = _blocks(z[0], own[0], n1)
+        cross = (z[0].T @ z[1]).toarray().reshape(n1, k1 * n2 * k2)
         patterns = row_codes(grams, cross)
         leaders = first_of_each(patterns)
         return pack(

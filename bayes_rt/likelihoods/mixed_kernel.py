@@ -101,9 +101,13 @@ def _times_root(flat: np.ndarray, root: np.ndarray) -> None:
 def _eliminate_first(packed: Any, root: np.ndarray, n_columns: int) -> tuple[np.ndarray, np.ndarray, float]:
     """Each pattern's T; the rows T C, weighted for the pattern's count; and the log determinant."""
     counts, size = reals(packed, PATTERN_COUNT), root.shape[0]
-    grams, cross = reals(packed, Z1_Z1).reshape((counts.size, size, size)), reals(packed, Z1_Z2)
-    solved, rows = np.empty(grams.shape), np.zeros((counts.size * size, n_columns))
-    inner, half, log_determinant = np.empty((size, size)), np.empty((size, size)), 0.0
+    grams = reals(packed, Z1_Z1).reshape((counts.size, size, size))
+    cross = reals(packed, Z1_Z2)
+    solved = np.empty(grams.shape)
+    rows = np.zeros((counts.size * size, n_columns))
+    inner = np.empty((size, size))
+    half = np.empty((size, size))
+    log_determinant = 0.0
     for pattern in range(counts.size):
         _multiply(grams[pattern], root, half, False, False)
         _multiply(root, half, inner, True, False)
@@ -160,11 +164,9 @@ def _first_effects(
 def _first_information(packed: Any, solved: np.ndarray, whitened: np.ndarray) -> np.ndarray:
     """The sum over the first factor's levels of Z1' V^-1 Z1."""
     counts, size = reals(packed, PATTERN_COUNT), solved.shape[1]
-    grams, work, total = (
-        reals(packed, Z1_Z1).reshape(solved.shape),
-        np.empty((3, size, size)),
-        np.zeros((size, size)),
-    )
+    grams = reals(packed, Z1_Z1).reshape(solved.shape)
+    work = np.empty((3, size, size))
+    total = np.zeros((size, size))
     left, middle, product = work[0], work[1], work[2]
     for pattern in range(counts.size):
         # With N = I - Z1'Z1 K, this is N (Z1'Z1 - M N'), where M holds the products of the whitened rows.
@@ -188,9 +190,13 @@ def _leverages(
 ) -> None:
     """The diagonal of I - V^-1."""
     k1, k2 = solved.shape[1], integers(packed, SIZES)[5]
-    codes, z, pattern_of = integers(packed, CODES), reals(packed, Z), integers(packed, PATTERN)
+    codes = integers(packed, CODES)
+    z = reals(packed, Z)
+    pattern_of = integers(packed, PATTERN)
     for trial in range(out.size):
-        own, row, out[trial] = z[trial * (k1 + k2) :], np.zeros(unit.shape[1]), 0.0
+        own = z[trial * (k1 + k2) :]
+        row = np.zeros(unit.shape[1])
+        out[trial] = 0.0
         for a in range(k2):
             add_scaled(row, unit[codes[2 * trial + 1] * k2 + a], own[k1 + a])
         for a in range(k1):
@@ -207,7 +213,9 @@ def _credit_covariance(
     packed: Any, factor: int, residuals: Any, information: Any, values: Any, gradient: Any
 ) -> float:
     """Write the gradient of one factor's SDs and correlations, and return the sum of SD times gradient."""
-    sizes, pairs, size = integers(packed, SIZES), integers(packed, PAIRS), information.shape[0]
+    sizes = integers(packed, SIZES)
+    pairs = integers(packed, PAIRS)
+    size = information.shape[0]
     sigma, first = values[sizes[1]], integers(packed, FIRST_SD)[factor]
     sd, d_sd = values[sizes[1] + 1 + first :], gradient[sizes[1] + 1 + first :]
     for a in range(size):
@@ -233,13 +241,13 @@ def mixed(parameters: Any, derivatives: Any, packed: Any, report: Any) -> float:
     A report has the number of leverages wanted; noise for each factor's effects, which becomes a posterior
     draw (or the mean, for zero noise); and then room for the leverages.
     """
-    sizes, pairs, routines = integers(packed, SIZES), integers(packed, PAIRS), integers(packed, ROUTINES)
+    sizes = integers(packed, SIZES)
+    pairs = integers(packed, PAIRS)
+    routines = integers(packed, ROUTINES)
     n, p, n1, k1, n2, k2 = sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5]
     m, length = n2 * k2, p + 1 + k1 + k2 + pairs.size // 2
-    values, gradient = (
-        numba.carray(parameters, length, np.float64),
-        numba.carray(derivatives, length, np.float64),
-    )
+    values = numba.carray(parameters, length, np.float64)
+    gradient = numba.carray(derivatives, length, np.float64)
     reported = 0 if is_null(report) else 1 + n1 * k1 + m + int(numba.carray(report, 1, np.float64)[0])
     out = numba.carray(report, reported, np.float64)[1:]
     sigma, sd, corr = values[p], values[p + 1 : p + 1 + k1 + k2], values[p + 1 + k1 + k2 :]
@@ -251,14 +259,13 @@ def mixed(parameters: Any, derivatives: Any, packed: Any, report: Any) -> float:
     for a in range(p):
         to_residual[a] = reals(packed, LEAST_SQUARES)[a] - values[a]
     solved, rows, log_determinant = _eliminate_first(packed, first_root, m)
-    cross, n_rows, sums = (
-        reals(packed, Z1_Z2),
-        rows.shape[0],
-        _apply(reals(packed, Z1_W), to_residual, n1 * k1),
-    )
+    cross = reals(packed, Z1_Z2)
+    n_rows = rows.shape[0]
+    sums = _apply(reals(packed, Z1_W), to_residual, n1 * k1)
 
     # The rows to whiten: C, H, Z2' of the residuals from the first factor, and for a report the identity.
-    whitened, gram = np.zeros((n_rows + m + 1 + (m if out.size else 0), m)), np.zeros((m, m))
+    whitened = np.zeros((n_rows + m + 1 + (m if out.size else 0), m))
+    gram = np.zeros((m, m))
     flat, remaining = whitened.reshape(whitened.size), whitened[n_rows + m]
     for row in range(m):
         add_scaled(gram[row, row - row % k2 : row - row % k2 + k2], reals(packed, Z2_Z2)[row * k2 :], 1.0)
@@ -267,7 +274,8 @@ def mixed(parameters: Any, derivatives: Any, packed: Any, report: Any) -> float:
     subtract_gram(routines, gram, rows)
     add_scaled(flat[: n_rows * m], cross, 1.0)
     add_scaled(flat[n_rows * m : (n_rows + m) * m], gram.reshape(m * m), 1.0)
-    second_residuals, by_pattern = _apply(reals(packed, Z2_W), to_residual, m), np.zeros(n_rows)
+    second_residuals = _apply(reals(packed, Z2_W), to_residual, m)
+    by_pattern = np.zeros(n_rows)
     alone = _first_effects(packed, solved, sums, by_pattern, out[:0])[0]
     for level in range(n1):
         for a in range(k1):

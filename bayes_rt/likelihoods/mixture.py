@@ -65,33 +65,40 @@ def _sum_states(log_times: Any, weights: Any, means: Any, scales: Any, levels: A
 @Density
 def mixture(parameters: Any, derivatives: Any, packed: Any, report: Any) -> float:
     """Parameters: coefficients, the two sigmas, p_correct. A report gets each row's density and P(guess)."""
-    size, part, correct = integers(packed, SIZE)[0], integers(packed, PART), integers(packed, CORRECT)
-    index, value, start = integers(packed, INDEX), reals(packed, VALUE), integers(packed, CELL_START)
-    log_times, weights, chance = reals(packed, LOG_TIME), reals(packed, WEIGHT), reals(packed, CHANCE)[0]
-    values, gradient = (
-        numba.carray(parameters, size + 3, np.float64),
-        numba.carray(derivatives, size + 3, np.float64),
-    )
+    size = integers(packed, SIZE)[0]
+    part = integers(packed, PART)
+    correct = integers(packed, CORRECT)
+    index = integers(packed, INDEX)
+    value = reals(packed, VALUE)
+    start = integers(packed, CELL_START)
+    log_times = reals(packed, LOG_TIME)
+    weights = reals(packed, WEIGHT)
+    chance = reals(packed, CHANCE)[0]
+    values = numba.carray(parameters, size + 3, np.float64)
+    gradient = numba.carray(derivatives, size + 3, np.float64)
     out = numba.carray(report, 0 if is_null(report) else 2 * weights.size, np.float64)
     sigmas, p_correct = (values[size], values[size + 1]), values[size + 2]
     if not (sigmas[0] > 0 and sigmas[1] > 0 and 0 < p_correct <= 1):
         return -math.inf
     # By a cell's accuracy: wrong, right, or (at -1) not recorded.
     wrong = math.log1p(-p_correct) if p_correct < 1 else _IMPOSSIBLE
-    engaged_level, guess_level = (
-        (wrong, math.log(p_correct), 0.0),
-        (math.log1p(-chance), math.log(chance), 0.0),
-    )
+    engaged_level = (wrong, math.log(p_correct), 0.0)
+    guess_level = (math.log1p(-chance), math.log(chance), 0.0)
     d_correct = (-1 / (1 - p_correct) if p_correct < 1 else 0.0, 1 / p_correct, 0.0)
-    scales, log_sigmas = (1 / sigmas[0], 1 / sigmas[1]), (math.log(sigmas[0]), math.log(sigmas[1]))
-    total, linear, counts = reals(packed, CONSTANT)[0], np.empty(3), reals(packed, CONSTANT)[1:]
+    scales = (1 / sigmas[0], 1 / sigmas[1])
+    log_sigmas = (math.log(sigmas[0]), math.log(sigmas[1]))
+    total = reals(packed, CONSTANT)[0]
+    linear = np.empty(3)
+    counts = reals(packed, CONSTANT)[1:]
     for cell in range(correct.size):
         linear[0] = linear[1] = linear[2] = 0.0
         for column in range(part.size):
             linear[part[column]] += (
                 value[cell * part.size + column] * values[index[cell * part.size + column]]
             )
-        not_engaged, first, last = -softplus(linear[2]), start[cell], start[cell + 1]
+        not_engaged = -softplus(linear[2])
+        first = start[cell]
+        last = start[cell + 1]
         levels = (
             linear[2] + not_engaged + engaged_level[correct[cell]] - log_sigmas[0],
             not_engaged + guess_level[correct[cell]] - log_sigmas[1],
@@ -116,7 +123,8 @@ def mixture(parameters: Any, derivatives: Any, packed: Any, report: Any) -> floa
 
 def _arrange(outcomes: np.ndarray, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     """The packed data, and each trial's row in them."""
-    log_times, correct = np.log(outcomes[:, 0]), outcomes[:, 1].astype(np.int64)
+    log_times = np.log(outcomes[:, 0])
+    correct = outcomes[:, 1].astype(np.int64)
     cells = row_codes(layout.term_places, layout.term_values, correct)
     rows = row_codes(cells, log_times)
     first, leaders = first_of_each(rows), first_of_each(cells)

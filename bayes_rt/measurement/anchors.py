@@ -128,7 +128,8 @@ def anchor_check(
 
 def _sums(data: Responses, parts: Mapping[str, list[str]]) -> pd.DataFrame:
     """Each part's sum of centred scores, scaled up to all its items; NaN for a person who answered none."""
-    places, sums = {name: place for place, name in enumerate(data.items)}, {}
+    places = {name: place for place, name in enumerate(data.items)}
+    sums = {}
     for part, names in parts.items():
         total, answered = np.zeros((2, len(data.persons)))
         for name in names:

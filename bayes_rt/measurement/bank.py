@@ -83,7 +83,8 @@ class ItemBank:
 
     def mean(self) -> "ItemBank":
         """One draw, at the means of the discriminations and intercepts."""
-        slopes, intercepts = self.discrimination.mean(0), self.intercept.mean(0)
+        slopes = self.discrimination.mean(0)
+        intercepts = self.intercept.mean(0)
         return replace(self, discrimination=slopes[None], intercept=intercepts[None])
 
     def chunks(self, points: int) -> Iterator[slice]:
@@ -171,7 +172,8 @@ def item_bank(source: ItemSource, max_draws: int | None = None) -> ItemBank:
     if isinstance(source, ItemBank):
         return source.at(spaced(source.n_draws, max_draws))
     if isinstance(source, xr.DataTree):
-        record, draws = read_record(source), item_model_draws(source, max_draws)
+        record = read_record(source)
+        draws = item_model_draws(source, max_draws)
         model, items = record.scores, record.data.items
         return ItemBank(
             items,

@@ -151,7 +151,9 @@ def _minimise(
         back = (theta - B) / A
         # Where each side's moving curves are read, and the derivatives of that place by log A and B.
         places = [(back, -back, -1 / A), (A * theta + B, A * theta, np.ones_like(A))]
-        loss, gradient, curvature = np.zeros(len(rows)), np.zeros((len(rows), 2)), np.zeros((len(rows), 2, 2))
+        loss = np.zeros(len(rows))
+        gradient = np.zeros((len(rows), 2))
+        curvature = np.zeros((len(rows), 2, 2))
         for (moving, _), target, (place, by_log_a, by_b) in zip(sides, targets, places, strict=False):
             value, slope = _curves(moving.at(rows), place, used[rows], method)
             miss = value - target[rows]

@@ -247,7 +247,8 @@ def _shifts(
         drawn = block.family.draw_latent(block.data, draws._asdict(), rng)
         total, squares = np.zeros((2, 2, *block.data.scores.shape))
         for n, place in enumerate(kept):
-            persons, p = {name: values[n] for name, values in drawn.items()}, draws.at(n)
+            persons = {name: values[n] for name, values in drawn.items()}
+            p = draws.at(n)
             own = _accuracy(bank.at([place]), p, persons)
             shifts = np.stack([own[0] - own[1], np.outer(persons["general"], p.general_time_loading)])
             total += shifts
@@ -280,7 +281,9 @@ def _accuracy_by_time(
 ) -> pd.DataFrame:
     data, h = scoring.data, scoring.parameters.general_time_loading
     time = (residuals + np.outer(means["general"], h)) / np.hypot(h, scoring.parameters.time_sd)
-    accuracy, width, rows = data.scores / (data.n_categories - 1), ndtri(interval_ends(prob)[1]), []
+    accuracy = data.scores / (data.n_categories - 1)
+    width = ndtri(interval_ends(prob)[1])
+    rows = []
     for kind in (*KINDS, "none"):
         person, item = np.nonzero((data.scores >= 0) & ~np.isnan(time) & (kinds == kind).to_numpy())
         parts = np.array_split(np.argsort(time[person, item], kind="stable"), bins)

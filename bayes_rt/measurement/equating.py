@@ -103,7 +103,8 @@ def equate(
         else:
             points, mass = (np.tile(values, (len(kept), 1)) for values in ability_grid(theta, weights))
         ours, theirs = (score_distribution(bank, points, mass) for bank in (new, reference))
-        equated, extra = equipercentile(ours, theirs), {"proportion": ours.mean(0)}
+        equated = equipercentile(ours, theirs)
+        extra = {"proportion": ours.mean(0)}
     return pd.DataFrame({"score": np.arange(equated.shape[1])} | summarise("equated", equated, prob) | extra)
 
 
@@ -140,7 +141,8 @@ def _population(link: Link, which: str) -> tuple[np.ndarray, np.ndarray]:
     means, sds, shares = (link.new if which == "new" else link.reference).populations()
     centre = (means @ shares)[:, None]
     spread = np.sqrt((sds**2 + (means - centre) ** 2) @ shares)[:, None]
-    points, mass = centre + spread * _STANDARD_POINTS, np.zeros((len(means), len(_STANDARD_POINTS)))
+    points = centre + spread * _STANDARD_POINTS
+    mass = np.zeros((len(means), len(_STANDARD_POINTS)))
     for mean, sd, share in zip(means.T, sds.T, shares, strict=True):
         mass += share * np.exp(-0.5 * ((points - mean[:, None]) / sd[:, None]) ** 2) / sd[:, None]
     if which == "new":

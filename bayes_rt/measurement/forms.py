@@ -28,10 +28,13 @@ class Form:
         """Ability's mean and SD, of shape (draws, groups), and each group's share; N(0, 1) for a table."""
         if self.fit is None:
             return np.zeros((len(self.draws), 1)), np.ones((len(self.draws), 1)), np.ones(1)
-        record, parameters = read_record(self.fit), item_model_draws(self.fit).at(self.draws)
-        means, variances = np.array(parameters.ability_mean), parameters.ability_sd**2
+        record = read_record(self.fit)
+        parameters = item_model_draws(self.fit).at(self.draws)
+        means = np.array(parameters.ability_mean)
+        variances = parameters.ability_sd**2
         groups = np.zeros(len(record.data.persons), int) if record.data.groups is None else record.data.groups
-        sizes, effects = np.bincount(groups, minlength=means.shape[1]), parameters.ability_effect
+        sizes = np.bincount(groups, minlength=means.shape[1])
+        effects = parameters.ability_effect
         if record.covariates is not None:
             for group in np.flatnonzero(sizes):
                 values = record.covariates.matrix[groups == group]
@@ -52,7 +55,8 @@ def paired_forms(
     check_max_draws(max_draws)
     banks = [item_bank(source) for source in sources.values()]
     size = min((bank.n_draws for bank in banks if bank.n_draws > 1), default=1)
-    size, rng = min(size, max_draws or size), np.random.default_rng(random_seed)
+    size = min(size, max_draws or size)
+    rng = np.random.default_rng(random_seed)
     forms = []
     for (name, source), bank in zip(sources.items(), banks, strict=True):
         draws = rng.permutation(np.resize(spaced(bank.n_draws, size), size))

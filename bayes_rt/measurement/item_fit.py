@@ -95,7 +95,8 @@ def _mean_squares(sums: np.ndarray, suffix: str) -> dict[str, np.ndarray]:
     values, standardised = {}, {}
     for name, (squares, total, noise) in zip(("infit", "outfit"), np.split(sums.T, 2), strict=True):
         total = np.where(total > 0, total, np.nan)
-        value, sd = squares / total, np.sqrt(np.where(noise > 1e-12 * total, noise, np.nan)) / total
+        value = squares / total
+        sd = np.sqrt(np.where(noise > 1e-12 * total, noise, np.nan)) / total
         values[name + suffix] = value
         standardised[f"{name}{suffix}_t"] = (np.cbrt(value) - 1) * 3 / sd + sd / 3
     return values | standardised
@@ -147,14 +148,13 @@ def observed_means(
     for block in score_posteriors(scoring):
         sums += _bin_sums(block, edges)
     item, place = np.nonzero(sums[0] >= 1)
-    n, (residual, expected, variance, overlap) = (
-        sums[0, item, place],
-        sums[1:, item, place] / sums[0, item, place],
-    )
+    n = sums[0, item, place]
+    (residual, expected, variance, overlap) = sums[1:, item, place] / sums[0, item, place]
     ability, points = np.empty(len(n)), np.linspace(span[0], span[1], 2001)
     for j in np.unique(item):
         ability[item == j] = np.interp(expected[item == j], bank.expected_score(j, points)[0], points)
-    top, error = bank.n_categories[item] - 1, np.sqrt(variance * overlap / n)
+    top = bank.n_categories[item] - 1
+    error = np.sqrt(variance * overlap / n)
     observed = np.clip(expected + residual, 0, top)
     return pd.DataFrame(
         {

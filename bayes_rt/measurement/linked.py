@@ -50,7 +50,8 @@ def _persons(scores: pd.DataFrame | ArrayLike) -> pd.DataFrame:
 def _converted(table: pd.DataFrame, slope: float, intercept: float) -> tuple[pd.DataFrame, list[str]]:
     """The table with every column in units of ability converted, and the names of those that are points."""
     names = table.columns.astype(str).str
-    points, lengths = table.columns[names.fullmatch(_POINTS)], table.columns[names.fullmatch(_LENGTHS)]
+    points = table.columns[names.fullmatch(_POINTS)]
+    lengths = table.columns[names.fullmatch(_LENGTHS)]
     table[points], table[lengths] = slope * table[points] + intercept, slope * table[lengths]
     return table, list(points)
 
@@ -178,7 +179,8 @@ def group_means(links: Link | Mapping[str, Link], *, anchors: str = "internal") 
         raise ValueError("These links come from different calls. Make them together, with link_forms.")
     moves = [(base, np.ones(1), np.zeros(1))]
     moves += [(each.new, each.A_draws, each.B_draws) for each in checked if each.new is not base]
-    scored, (points, weights) = scored_items(base, anchors), ability_grid(None, None)
+    scored = scored_items(base, anchors)
+    (points, weights) = ability_grid(None, None)
     rows = []
     first: dict[str, np.ndarray] = {}
     for form, A, B in moves:

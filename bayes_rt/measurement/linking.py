@@ -163,7 +163,8 @@ def _anchor_set(
     sizes = [dict(zip(form.bank.items, form.bank.n_categories, strict=True)) for form in (new, reference)]
     # An excluded anchor stays in the table of anchors, unless its curves cannot be compared.
     listed = {a: b for a, b in pairs.items() if a not in (exclude or ()) or sizes[0][a] == sizes[1][b]}
-    ours, theirs = new.bank.select(listed), reference.bank.select(listed.values())
+    ours = new.bank.select(listed)
+    theirs = reference.bank.select(listed.values())
     used = ~np.isin(ours.items, exclude or [])
 
     def in_use() -> tuple[ItemBank, ItemBank]:

@@ -143,9 +143,12 @@ def _swings(block: ScorePosteriors) -> np.ndarray:
     """
     grid, weights, curves = block.grid, block.weights, block.grid.moments[0]
     centre = weights.mean(0) @ grid.ability
-    x, y = (grid.ability - centre) / block.scoring.prior_sd.max(), grid.general
+    x = (grid.ability - centre) / block.scoring.prior_sd.max()
+    y = grid.general
     basis = np.array([x, y, x * x, x * y, y * y] if block.scoring.has_general else [x, x**2, x**3, x**4])
-    size, means, curve_means = len(basis), weights @ basis.T, weights @ curves.T
+    size = len(basis)
+    means = weights @ basis.T
+    curve_means = weights @ curves.T
     gram = (weights @ (basis[:, None] * basis).reshape(size**2, -1).T).reshape(-1, size, size)
     values, vectors = np.linalg.eigh(gram - means[:, None] * means[..., None])
     # A narrow posterior cannot tell the high powers from the low ones, and does not need them.

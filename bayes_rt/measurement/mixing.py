@@ -61,7 +61,8 @@ def thinned(draws: ItemModelParameters, bank: ItemBank, size: int) -> ItemModelP
 
 def mix(scoring: Scoring, size: int) -> Mixture:
     """The moments of each factor, averaged over `size` draws."""
-    integrator, draws = scoring.integrator(), thinned(scoring.draws, scoring.bank, size)
+    integrator = scoring.integrator()
+    draws = thinned(scoring.draws, scoring.bank, size)
     size = len(draws.intercept)
 
     def summed(part: np.ndarray) -> dict[str, np.ndarray]:

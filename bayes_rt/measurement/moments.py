@@ -95,7 +95,9 @@ def _greatest_entropy(shapes: np.ndarray) -> np.ndarray:
         return weights / total[:, None], top + np.log(total) - (coefficients * target[rows]).sum(1)
 
     # Newton's method on the convex dual, with a step that shrinks where it fails and grows where it works.
-    rows, coefficients, length = np.arange(len(shapes)), np.zeros((len(shapes), 4)), np.ones(len(shapes))
+    rows = np.arange(len(shapes))
+    coefficients = np.zeros((len(shapes), 4))
+    length = np.ones(len(shapes))
     weights, dual = weigh(coefficients, rows)
     for _ in range(500):
         reached = weights[rows] @ _POWERS.T
@@ -109,11 +111,9 @@ def _greatest_entropy(shapes: np.ndarray) -> np.ndarray:
         new_weights, new_dual = weigh(trial, rows)
         better = new_dual < dual[rows]
         moved = rows[better]
-        coefficients[moved], weights[moved], dual[moved] = (
-            trial[better],
-            new_weights[better],
-            new_dual[better],
-        )
+        coefficients[moved] = trial[better]
+        weights[moved] = new_weights[better]
+        dual[moved] = new_dual[better]
         length[rows] = np.where(better, np.minimum(2 * length[rows], 1), length[rows] / 4)
     return weights
 

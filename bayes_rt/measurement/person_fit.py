@@ -114,8 +114,10 @@ def _score_fit(scoring: Scoring, ability: np.ndarray, general: np.ndarray) -> di
 
 
 def _time_fit(scoring: Scoring) -> pd.DataFrame:
-    p, residuals = scoring.parameters, time_residuals(scoring, scoring.factor_means())
-    seen, value = ~np.isnan(residuals.value), np.nan_to_num(residuals.value)
+    p = scoring.parameters
+    residuals = time_residuals(scoring, scoring.factor_means())
+    seen = ~np.isnan(residuals.value)
+    value = np.nan_to_num(residuals.value)
     loadings = (
         np.array([p.speed_loading, *([p.general_time_loading] if scoring.has_general else [])]) / p.time_sd
     )

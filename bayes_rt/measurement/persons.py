@@ -88,10 +88,8 @@ def person_scores(
     ends = interval_ends(prob)
     whole_number("plausible_values", plausible_values, 0)
     check_max_draws(max_draws)
-    scoring, rng = (
-        prepare(source, new_data, ability_mean, ability_sd, covariates),
-        np.random.default_rng(random_seed),
-    )
+    scoring = prepare(source, new_data, ability_mean, ability_sd, covariates)
+    rng = np.random.default_rng(random_seed)
     data = scoring.data
     attributes: dict[str, Any] = {}
     check_size(
@@ -104,7 +102,8 @@ def person_scores(
     else:
         columns, drawn = _at_given_items(scoring, ends, plausible_values, rng)
     columns["wle"], columns["wle_se"] = weighted_likelihood(scoring)
-    columns["n_answered"], columns["flag"] = (data.scores >= 0).sum(1), _flags(data)
+    columns["n_answered"] = (data.scores >= 0).sum(1)
+    columns["flag"] = _flags(data)
     columns |= {f"{name}_pv{n}": pv for name, values in drawn.items() for n, pv in enumerate(values, 1)}
     table = pd.DataFrame(columns, person_index(data), copy=False)
     table.attrs = attributes | {"reliability": _reliability(table)}

@@ -130,7 +130,8 @@ def _on_bank(bank: ItemBank, answers: Responses | pd.DataFrame) -> Responses:
         kept = np.isin([item.casefold() for item in bank.items], given) | (data.scores >= 0).any(0)
         items = tuple(np.array(bank.items)[kept].tolist())
         return replace(data, scores=data.scores[:, kept], n_categories=bank.n_categories[kept], items=items)
-    sizes, names = bank.select(answers.items).n_categories, np.array(answers.items)
+    sizes = bank.select(answers.items).n_categories
+    names = np.array(answers.items)
     highest = answers.scores.max(0)
     if (beyond := highest >= sizes).any():
         raise ValueError(

@@ -39,7 +39,8 @@ def step_thresholds(bank: ItemBank, item: int) -> tuple[np.ndarray, np.ndarray]:
 
     They solve P(Y >= k) = 1/2 and E[Y] = k - 1/2, and are NaN where guessing alone reaches 1/2.
     """
-    slope, crossing = bank.discrimination[:, item, None], -bank.intercept[:, bank.steps(item)]
+    slope = bank.discrimination[:, item, None]
+    crossing = -bank.intercept[:, bank.steps(item)]
     steps = np.arange(1, bank.n_categories[item])
     if len(steps) == 1:
         guessing = bank.guessing[item]

@@ -30,8 +30,10 @@ def time_residuals(scoring: Scoring, persons: dict[str, np.ndarray]) -> TimeResi
     assert data.times is not None
     general = persons["general"][:, None] if "general" in persons else None
     expected = mean_log_time(p, persons["speed"][:, None], general)
-    value, censored = (np.log(data.times) - expected) / p.time_sd, data.times >= data.time_limit
-    limit, variance = (np.log(data.time_limit) - expected) / p.time_sd + 0 * value, 0 * value
+    value = (np.log(data.times) - expected) / p.time_sd
+    censored = data.times >= data.time_limit
+    limit = (np.log(data.time_limit) - expected) / p.time_sd + 0 * value
+    variance = 0 * value
     first, second, _ = upper_tail_moments(limit[censored])
     value[censored], variance[censored] = first, second - first**2
     return TimeResiduals(value, variance, limit)

@@ -119,7 +119,8 @@ def guessing_rates(
     """
     interval_ends(prob)
     record = trial_record(fit, "guessing_mixture")
-    frame, factors = record.data.to_frame(), [group.factor for group in group_terms(record)]
+    frame = record.data.to_frame()
+    factors = [group.factor for group in group_terms(record)]
     if by is None and len(factors) > 1:
         raise ValueError(f"The model has the factors {listing(factors)}. Name the persons' with by=.")
     keys: list[Any] = list(factors if by is None else by if isinstance(by, list | tuple) else [by])
@@ -130,7 +131,9 @@ def guessing_rates(
             raise ValueError("A Series in by= needs a value for each fitted trial, under the trials' index.")
     keys = keys or [pd.Series("all", frame.index, name="trials")]
     groups = frame.groupby(keys, observed=True, dropna=False)
-    codes, sizes, rng = groups.ngroup().to_numpy(), groups.size(), np.random.default_rng(random_seed)
+    codes = groups.ngroup().to_numpy()
+    sizes = groups.size()
+    rng = np.random.default_rng(random_seed)
     rates = (
         np.array(
             [
@@ -168,7 +171,8 @@ def group_effect_draws(
     >>> (group_effect_draws(fit)["subj_x"] > 0).mean("sample")  # doctest: +SKIP
     """
     check_max_draws(max_draws)
-    record, posterior = trial_record(fit, "mixed_model", "guessing_mixture"), fit["posterior"]
+    record = trial_record(fit, "mixed_model", "guessing_mixture")
+    posterior = fit["posterior"]
     groups = group_terms(record)
     if not groups:
         raise ValueError("The model has no grouping factor, such as (1|subj), and so no group effects.")

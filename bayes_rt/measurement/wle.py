@@ -73,11 +73,14 @@ def _best_root(
     before = np.where(peaks, height, -np.inf)[:, 2:-2].argmax(1) + 2
     found = np.flatnonzero(peaks[np.arange(len(rise)), before])
     near = found, before[found] + _STENCIL[:, None]
-    curve, low, high = _TO_COEFFICIENTS @ rise[near], np.zeros(len(found)), np.ones(len(found))
+    curve = _TO_COEFFICIENTS @ rise[near]
+    low = np.zeros(len(found))
+    high = np.ones(len(found))
     for _ in range(30):
         middle = (low + high) / 2
         rising = polynomial.polyval(middle, curve, tensor=False) > 0
-        low, high = np.where(rising, middle, low), np.where(rising, high, middle)
+        low = np.where(rising, middle, low)
+        high = np.where(rising, high, middle)
     result = np.full((2, len(rise)), np.nan)
     result[0, found] = polynomial.polyval(low, _TO_COEFFICIENTS @ nodes[near[1]], tensor=False)
     log_information = polynomial.polyval(low, _TO_COEFFICIENTS @ np.log(information[near]), tensor=False)

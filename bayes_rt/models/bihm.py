@@ -56,7 +56,8 @@ def bihm(
     0
     """
     check_choice("value of general=", general, ("free", "equal"))
-    scores, (responses, covariates) = score_model_named(scores), read_test(data, covariates, timed=True)
+    scores = score_model_named(scores)
+    (responses, covariates) = read_test(data, covariates, timed=True)
     defaults = shared_defaults(responses, covariates, scores, loadings=True)
     merged = merge_priors(defaults | GENERAL_LOADINGS, priors)
     options = {"general": general, "scores": scores, "persons": persons}
@@ -64,7 +65,8 @@ def bihm(
 
     model, held = ItemFamily.of(record).frame(responses)
     with model:
-        parts, every_item = shared_parts(record, held), constant(1, len(responses.items))
+        parts = shared_parts(record, held)
+        every_item = constant(1, len(responses.items))
         for name in GENERAL_LOADINGS:
             parts[name] = every_item * parameter(record.priors, name, "item" if general == "free" else None)
         return finish(bihm, record, data, held, parts, mirror=(*GENERAL_LOADINGS, "general"))

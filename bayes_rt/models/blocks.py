@@ -174,7 +174,8 @@ def increasing(
     priors: PriorTable, name: str, dim: str, sizes: np.ndarray, variable_name: str | None = None
 ) -> Any:
     """Like `parameter`, for consecutive sets of the given sizes whose values rise within each set."""
-    prior, first = _checked(priors, name, dim, REAL, False), np.repeat(np.cumsum(sizes) - sizes, sizes)
+    prior = _checked(priors, name, dim, REAL, False)
+    first = np.repeat(np.cumsum(sizes) - sizes, sizes)
     place = np.arange(len(first)) - first
     if not isinstance(prior, Prior):
         if (np.diff(np.broadcast_to(prior, first.shape))[place[1:] > 0] <= 0).any():

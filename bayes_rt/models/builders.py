@@ -56,6 +56,7 @@ def default_priors(
     name = model if isinstance(model, str) else getattr(model, "__name__", repr(model))
     check_choice("builder", name, BUILDERS)
     if name in TEST_BUILDERS and not arguments and "data" not in options:
-        unit, categories = options.pop("time_unit", "s"), 3 if name == "rsm" else 2
+        unit = options.pop("time_unit", "s")
+        categories = 3 if name == "rsm" else 2
         arguments = (persons_by_items(persons=2, items=2, categories=categories, time_unit=unit),)
     return recipe_of(BUILDERS[name](*arguments, **options)).record.priors

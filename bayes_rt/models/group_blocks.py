@@ -71,7 +71,8 @@ def _correlations(priors: PriorTable, pairs: list[tuple[int, int]]) -> Any:
     root: dict[tuple[int, int], Any] = {}
     left: dict[int, Any] = {}  # the root of the variance that earlier effects leave unexplained
     for n, (a, b) in enumerate(pairs):
-        root[a, a], root[b, a] = left.get(a, 1.0), partial[n] * left.get(b, 1.0)
+        root[a, a] = left.get(a, 1.0)
+        root[b, a] = partial[n] * left.get(b, 1.0)
         left[b] = left.get(b, 1.0) * pt.sqrt(1 - partial[n] ** 2)
     entries = [sum(root[a, c] * root[b, c] for c in range(a + 1) if (a, c) in root) for a, b in pairs]
     return named("corr", pt.stack(entries), "pair")
@@ -79,7 +80,8 @@ def _correlations(priors: PriorTable, pairs: list[tuple[int, int]]) -> Any:
 
 def covariance(priors: PriorTable, groups: tuple[GroupTerm, ...]) -> tuple[Any, Any]:
     """The SDs of all group effects, and the correlations of `correlated_pairs`."""
-    model, pairs = pm.modelcontext(None), [(a, b) for a, b in correlated_pairs(groups).tolist()]
+    model = pm.modelcontext(None)
+    pairs = [(a, b) for a, b in correlated_pairs(groups).tolist()]
     terms = [(group.factor, term) for group in groups for term in group.terms]
     sd = corr = pt.zeros(0)
     if terms:

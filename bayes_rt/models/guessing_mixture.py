@@ -78,14 +78,13 @@ class MixtureFamily:
     def layout(self, data: Trials) -> Layout:
         fixed = [(part, column) for part in PARTS for column in data.predictors[part].matrix.T]
         parts, values = [part for part, _ in fixed], [column for _, column in fixed]
-        places, size = [np.full(len(data.outcome), n) for n in range(len(fixed))], len(fixed)
+        places = [np.full(len(data.outcome), n) for n in range(len(fixed))]
+        size = len(fixed)
         for group in merged_groups(data):
             for term, column in zip(group.terms, group.matrix.T, strict=True):
-                parts, values, places = (
-                    [*parts, _part_of(term)],
-                    [*values, column],
-                    [*places, size + group.codes],
-                )
+                parts = [*parts, _part_of(term)]
+                values = [*values, column]
+                places = [*places, size + group.codes]
                 size += len(group.levels)
         numbers = np.array([PARTS.index(part) for part in parts])
         return Layout(
@@ -140,10 +139,8 @@ class MixtureFamily:
             values |= dict.fromkeys(effect_names(merged_groups(data)), 0.0) | others
             return {name: np.asarray(value) for name, value in values.items()}
 
-        accuracies, engagement = (
-            (0.99,) if data.correct is None else (0.85, 0.99),
-            data.predictors["engagement"],
-        )
+        accuracies = (0.99,) if data.correct is None else (0.85, 0.99)
+        engagement = data.predictors["engagement"]
         starts = [start(split, p_correct) for split in _SPLITS.values() for p_correct in accuracies]
         for term, column in zip(engagement.terms, engagement.matrix.T, strict=True):
             for sign in (1, -1) if term != "Intercept" else ():
@@ -204,10 +201,8 @@ def _crude_effects(groups: tuple[GroupTerm, ...], guess_intercept: Any, outcomes
     Many trials pin down a person's effect plus its coefficient. Whitening undoes that tie where it is
     linear, but guess_Intercept is sampled as a log gap, so its effects are estimated as a sum with it.
     """
-    crude, estimates = (
-        [],
-        {"guess_Intercept": Derive(_mean_log_time, "float64", 0)(outcomes) - guess_intercept},
-    )
+    crude = []
+    estimates = {"guess_Intercept": Derive(_mean_log_time, "float64", 0)(outcomes) - guess_intercept}
     for group in groups:
         for term, column in zip(group.terms, group.matrix.T, strict=True):
             precision = _INFORMATION[_part_of(term)] * np.bincount(group.codes, column**2, len(group.levels))
@@ -283,11 +278,9 @@ def guessing_mixture(
     data = read_trials(
         trials, outcome=time, formulas=formulas, is_time=True, time_unit=time_unit, correct=correct, **reading
     )
-    groups, family, merged = (
-        merged_groups(data),
-        MixtureFamily(float(chance)),
-        merge_priors(_defaults(data), priors),
-    )
+    groups = merged_groups(data)
+    family = MixtureFamily(float(chance))
+    merged = merge_priors(_defaults(data), priors)
     check_distinct(
         [
             *merged,
@@ -302,7 +295,8 @@ def guessing_mixture(
     record = Record("guessing_mixture", {**formulas, "chance": family.chance}, merged, data)
 
     with pm.Model() as model:
-        held, own = data_variables(family.observations(data)), _coefficients(merged, data)
+        held = data_variables(family.observations(data))
+        own = _coefficients(merged, data)
         sigmas = [parameter(merged, name, None, POSITIVE) for name in ("engaged_sigma", "guess_sigma")]
         p_correct = parameter({"p_correct": 1.0} | merged, "p_correct", None, PROBABILITY, closed=True)
         crude = _crude_effects(groups, own["guess_Intercept"], held["trial_outcomes"])

@@ -96,7 +96,8 @@ def hm(
     >>> "ability_speed_corr" in brt.hm(design).named_vars
     True
     """
-    scores, (responses, covariates) = score_model_named(scores), read_test(data, covariates, timed=True)
+    scores = score_model_named(scores)
+    (responses, covariates) = read_test(data, covariates, timed=True)
     defaults = shared_defaults(responses, covariates, scores, speed_loadings)
     merged = merge_priors(defaults | {"ability_speed_corr": Prior("LKJ", eta=2)}, priors)
     options = {"scores": scores, "speed_loadings": bool(speed_loadings), "persons": persons}

@@ -73,14 +73,16 @@ def step_offsets(priors: PriorTable, items: Any, n_steps: np.ndarray, scores: st
         sizes, own_set = np.unique(n_steps[n_steps > 1], return_inverse=True)
         names = [f"{size + 1} categories" for size in sizes]
     else:
-        sizes, names = n_steps[n_steps > 1], np.asarray(items)[n_steps > 1].tolist()
+        sizes = n_steps[n_steps > 1]
+        names = np.asarray(items)[n_steps > 1].tolist()
         own_set = np.arange(len(sizes))
     dim = _add_dim("offset", _step_labels(names, sizes))
     if scores == "grm":
         raw = increasing(priors, "step_offset", dim, sizes, variable_name="step_offset_raw")
     else:
         raw = parameter(priors, "step_offset", dim, variable_name="step_offset_raw")
-    ends, padded = np.cumsum(sizes), pt.concatenate([np.zeros(1), pt.cumsum(raw)])
+    ends = np.cumsum(sizes)
+    padded = pt.concatenate([np.zeros(1), pt.cumsum(raw)])
     last, first, size = (pytensor.shared(np.repeat(values, sizes)) for values in (ends, ends - sizes, sizes))
     offsets = named("step_offset", raw - (padded[last] - padded[first]) / size, dim)
     # Place 0 holds the offset of items with one step.
@@ -97,8 +99,10 @@ def score_items(priors: PriorTable, data: Responses, scores: str, known: ItemTab
     free_items, free_steps = locate_items(free_names, data.items, data.n_categories)
     slope = difficulty = pt.zeros(0)
     if free_names:
-        dim, n_steps = "item" if known is None else _add_dim("free_item", free_names), all_steps[free_items]
-        slope, steps = slopes(priors, dim), _steps_dim(free_names, n_steps, dim)
+        dim = "item" if known is None else _add_dim("free_item", free_names)
+        n_steps = all_steps[free_items]
+        slope = slopes(priors, dim)
+        steps = _steps_dim(free_names, n_steps, dim)
         if scores == "rsm":
             location = per_step(parameter(priors, "location", dim), n_steps)
             difficulty = named(
@@ -178,7 +182,8 @@ def _easiness_and_intensity(priors: PriorTable, responses: Any, n_categories: An
                 for name in ("item_mean", "item_sd")
             }
         dim = _add_dim("item_parameter", pooled)
-        mean, sd = parameter(priors, "item_mean", dim), parameter(priors, "item_sd", dim, POSITIVE)
+        mean = parameter(priors, "item_mean", dim)
+        sd = parameter(priors, "item_sd", dim, POSITIVE)
         crude = Derive(crude_item_estimates, "float64", 2)(responses, n_categories)
         row = 2 * HIERARCHY.index(pooled[0])
         first = variables[pooled[0]] = normal_effects(

@@ -76,7 +76,8 @@ class ItemFamily:
     def simulate(
         self, data: Responses, parameters: Arrays, rng: np.random.Generator
     ) -> tuple[Responses, Arrays]:
-        sitting, values = self.sitting(data), ItemModelParameters.of(parameters)
+        sitting = self.sitting(data)
+        values = ItemModelParameters.of(parameters)
         drawn = draw_persons(sitting, values, rng)
         persons = {name: np.broadcast_to(parameters.get(name, own), own.shape) for name, own in drawn.items()}
         return data.with_outcomes(
@@ -84,13 +85,15 @@ class ItemFamily:
         ), persons
 
     def log_likelihood(self, data: Responses, draws: Arrays) -> np.ndarray:
-        integrator, values = Integrator(self.structure, self.sitting(data)), ItemModelParameters.of(draws)
+        integrator = Integrator(self.structure, self.sitting(data))
+        values = ItemModelParameters.of(draws)
         return np.stack([integrator.log_likelihood(values.at(n)) for n in range(len(values.intercept))])
 
     def draw_latent(
         self, data: Responses, draws: Arrays, rng: np.random.Generator, most: int | None = None
     ) -> Arrays:
-        sitting, values = self.sitting(data).take(slice(most)), ItemModelParameters.of(draws)
+        sitting = self.sitting(data).take(slice(most))
+        values = ItemModelParameters.of(draws)
         integrator = Integrator(self.structure, sitting, merge=False)
         drawn = [
             integrator(values.at(n), rng, DRAWING_RESOLUTION).draws for n in range(len(values.intercept))

@@ -55,7 +55,8 @@ class MixedFamily:
         return {"trial_outcomes": data.outcome, **Layout.of(data)._asdict()}
 
     def simulate(self, data: Trials, parameters: Arrays, rng: np.random.Generator) -> tuple[Trials, Arrays]:
-        layout, names = Layout.of(data), effect_names(data.predictors["mean"].groups)
+        layout = Layout.of(data)
+        names = effect_names(data.predictors["mean"].groups)
         drawn = draw_effects(layout, parameters["sd"], parameters["corr"], rng)
         effects = {name: parameters.get(name, own) for name, own in zip(names, drawn, strict=True)}
         mean = layout.mean(parameters["coefficients"], list(effects.values()))
@@ -73,10 +74,8 @@ class MixedFamily:
         self, data: Trials, draws: Arrays, rng: np.random.Generator, most: int | None = None
     ) -> Arrays:
         posterior, each = self._each_draw(data, draws)
-        drawn, names = (
-            [posterior.draw(values, rng) for values in each],
-            effect_names(data.predictors["mean"].groups),
-        )
+        drawn = [posterior.draw(values, rng) for values in each]
+        names = effect_names(data.predictors["mean"].groups)
         return {name: np.stack([one[n][:most] for one in drawn]) for n, name in enumerate(names)}
 
     def starts(self, data: Trials) -> list[Arrays]:
@@ -96,11 +95,9 @@ def _defaults(trials: Trials, lognormal: bool, stated: Mapping[str, Any]) -> dic
         "sigma": Prior("HalfNormal", sigma=2 * scale),
         **covariance_defaults(predictor.groups, scale),
     }
-    mean, sd, unstated = (
-        trials.outcome.mean(),
-        trials.outcome.std(),
-        [name for name in defaults if name not in {*stated, "corr"}],
-    )
+    mean = trials.outcome.mean()
+    sd = trials.outcome.std()
+    unstated = [name for name in defaults if name not in {*stated, "corr"}]
     clash = not scale / 500 < sd < 4 * scale or (
         "Intercept" in unstated and abs(mean - centre) > 2.5 * spread
     )
@@ -124,8 +121,7 @@ def _check_size(predictor: Predictor) -> None:
     if smaller > MAX_COLUMNS or smaller * larger > MAX_CROSSED:
         raise ValueError(
             f"The factors have {larger:,} and {smaller:,} group effects. The limits are {MAX_COLUMNS:,} for "
-            "the "
-            f"smaller number and {MAX_CROSSED:,} for their product."
+            f"the smaller number and {MAX_CROSSED:,} for their product."
         )
 
 
@@ -202,7 +198,8 @@ def mixed_model(
     ['Intercept', 'x', 'sigma', 'sd', 'corr']
     """
     check_choice("family", family, ("lognormal", "normal"))
-    (outcome, right), law = split_formula(formula), MixedOutcomes(family == "lognormal")
+    (outcome, right) = split_formula(formula)
+    law = MixedOutcomes(family == "lognormal")
     reading = {
         "contrasts": contrasts,
         "missing_times": missing_times,
@@ -233,7 +230,8 @@ def mixed_model(
 
     with pm.Model() as model:
         held = data_variables(MixedFamily(law).observations(data))
-        observed, layout = held["trial_outcomes"], Layout(*(held[name] for name in Layout._fields))
+        observed = held["trial_outcomes"]
+        layout = Layout(*(held[name] for name in Layout._fields))
         coefficients = (
             pt.stack([parameter(merged, term) for term in predictor.terms])
             if predictor.terms

@@ -119,7 +119,8 @@ def recipe_of(model: pm.Model) -> Recipe:
         raise TypeError(
             f"Expected a PyMC model, such as bayes_rt.hm(data) returns, not {type(model).__name__}."
         )
-    recipe, generic = vars(model).get("recipe"), Recipe(Record(None, {}, {}, None))
+    recipe = vars(model).get("recipe")
+    generic = Recipe(Record(None, {}, {}, None))
     if not isinstance(recipe, Recipe) or recipe.family is None:
         return generic
     observations = recipe.family.observations(recipe.record.data)

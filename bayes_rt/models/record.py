@@ -87,7 +87,8 @@ def likelihood_draws(fit: xr.DataTree, max_draws: int | None = None) -> dict[str
             "This needs the fit of a model as a bayes_rt builder made it. "
             "The fit is of another model, or of one that was extended or given other data afterwards."
         )
-    group, sizes = fit[LIKELIHOOD_GROUP].to_dataset(), fit["posterior"].sizes
+    group = fit[LIKELIHOOD_GROUP].to_dataset()
+    sizes = fit["posterior"].sizes
     kept = spaced(sizes["chain"] * sizes["draw"], max_draws)
     return {
         str(name): values.values[np.divmod(kept, sizes["draw"])]

@@ -42,7 +42,8 @@ class Graded:
         # The floor keeps the steps that an item lacks, which no score names, out of the gradient.
         gaps = pt.log1mexp(pt.minimum(bounds[:, 1:] - bounds[:, :-1], -1e-100)).ravel()
         cell = item * (intercepts.shape[1] + 1) + value
-        upper, lower = bounds[:, :-1].ravel()[cell], bounds[:, 1:].ravel()[cell]
+        upper = bounds[:, :-1].ravel()[cell]
+        lower = bounds[:, 1:].ravel()[cell]
         return gaps[cell] - pt.softplus(-x - upper) - pt.softplus(x + lower)
 
     def draw(self, rng: np.random.Generator, template: Any, x: Any, item: Any, intercepts: Any) -> np.ndarray:
@@ -86,7 +87,8 @@ def sample_persons(
 ) -> tuple[str, ...]:
     """Add the persons and their responses to the model. Returns the names of the persons' variables."""
     sitting = Sitting(*(held[name] for name in Sitting._fields))
-    mean, sd = prior_means(sitting, p.ability_mean, p.ability_effect), p.ability_sd[sitting.groups]
+    mean = prior_means(sitting, p.ability_mean, p.ability_effect)
+    sd = p.ability_sd[sitting.groups]
     persons = {"ability": normal_effects("ability", mean, sd, "person")}
     person, item = held["score_person"], held["score_item"]
     x = p.discrimination[item] * persons["ability"][person]

@@ -84,7 +84,8 @@ def _score_model(
     fixed_items: Any,
     persons: str,
 ) -> pm.Model:
-    scores, (data, covariates) = builder.__name__, read_test(source, covariates, timed=False)
+    scores = builder.__name__
+    (data, covariates) = read_test(source, covariates, timed=False)
     known = None if fixed_items is None else _known_items(fixed_items, data, scores)
     free = np.array([known is None or item not in known.items for item in data.items])
     scale = {"free_unit": scores in RASCH_FAMILY or known is not None, "free_origin": known is not None}

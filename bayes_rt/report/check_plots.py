@@ -31,7 +31,8 @@ def _observed(ax: Axes, x: Any, y: Any, rows: pd.DataFrame, size: float) -> None
 def _overall(ax: Axes, rows: pd.DataFrame, name: str) -> None:
     """Statistics of different units, each scaled so that its predicted interval runs from -1 to 1."""
     middle, lower, upper = style.ends(rows, "predicted")
-    gap, places = rows["observed"].to_numpy() - middle, np.arange(len(rows))
+    gap = rows["observed"].to_numpy() - middle
+    places = np.arange(len(rows))
     with np.errstate(all="ignore"):
         scaled = np.where(gap == 0, 0, gap / np.where(gap > 0, upper - middle, middle - lower))
     ax.hlines(places, -1, 1, style.SKY, linewidth=6, alpha=0.6, label=name)
@@ -45,7 +46,8 @@ def _overall(ax: Axes, rows: pd.DataFrame, name: str) -> None:
 
 
 def _by_level(ax: Axes, rows: pd.DataFrame, name: str) -> None:
-    (middle, lower, upper), places = style.ends(rows, "predicted"), np.arange(len(rows))
+    (middle, lower, upper) = style.ends(rows, "predicted")
+    places = np.arange(len(rows))
     width = float(np.clip(150 / len(rows), 0.5, 9))
     ax.vlines(places, lower, upper, style.SKY, linewidth=width, alpha=0.6, label=name)
     ax.plot(places, middle, "_", color=style.BLUE, markersize=width)
@@ -93,7 +95,8 @@ def plot_check(check: PredictiveCheck, *, statistics: str | Sequence[str] | None
         for key, rows in table[table["by"] != ""].groupby(["statistic", "by"], sort=False)
         if statistics is not None or key in failed or "% quantile" not in str(key[0])
     }
-    lines, name = math.ceil(len(parts) / 2), f"{check.kind} prediction, {check.prob:.0%} interval"
+    lines = math.ceil(len(parts) / 2)
+    name = f"{check.kind} prediction, {check.prob:.0%} interval"
     heights = [height for height in (len(overall) and 0.2 * len(overall) + 0.6, 2.0 * lines) if height]
     style.check_size(len(parts) + bool(len(overall)), style.MAX_PANELS, "panels", "statistics")
     figure = style.canvas(sum(heights) + 0.3)
@@ -176,7 +179,8 @@ def _prior_axis(priors: pd.Series) -> tuple[str, np.ndarray] | None:
 
 def _power_scaling(result: PriorSensitivity) -> Figure:
     table, figure = result.table, style.canvas(4, 6)
-    ax, flagged = figure.subplots(), table[table["diagnosis"] != ""].nlargest(12, "prior")
+    ax = figure.subplots()
+    flagged = table[table["diagnosis"] != ""].nlargest(12, "prior")
     style.cloud(ax, table["likelihood"], table["prior"])
     ax.plot(flagged["likelihood"], flagged["prior"], "D", color=style.RED)
     style.name_points(ax, flagged.index, flagged["likelihood"], flagged["prior"])
@@ -210,7 +214,8 @@ def plot_sensitivity(result: pd.DataFrame | PriorSensitivity, *, threshold: floa
         raise ValueError(f"threshold must exceed 1, such as 10, not {threshold!r}.")
     names = result.iloc[:, : list(result).index("bf10")].map(_prior_name)
     along = names.nunique().idxmax()
-    (codes, levels), numeric = pd.factorize(names[along]), _prior_axis(result[along])
+    (codes, levels) = pd.factorize(names[along])
+    numeric = _prior_axis(result[along])
     x = codes if numeric is None else numeric[1]
     others = [
         "; ".join(f"{name}: {value}" for name, value in row.items() if name != along)
@@ -218,12 +223,14 @@ def plot_sensitivity(result: pd.DataFrame | PriorSensitivity, *, threshold: floa
     ]
     lines = list(dict.fromkeys(others))
     figure = style.canvas(4 + 0.18 * len(lines), 7)
-    ax, (y, error) = figure.subplots(), result[["log_bf10", "mcse"]].to_numpy(float).T / math.log(10)
+    ax = figure.subplots()
+    (y, error) = result[["log_bf10", "mcse"]].to_numpy(float).T / math.log(10)
     edge = math.log10(threshold)
     ax.axhspan(-edge, edge, color="#F3F3F3", zorder=0)
     for line, colour, marker in zip(lines, style.colours(len(lines)), itertools.cycle("os^Dv")):
         own = np.flatnonzero(np.array(others) == line)
-        own, name = own[np.argsort(x[own])], line and f" {style.label(line, 80)}"
+        own = own[np.argsort(x[own])]
+        name = line and f" {style.label(line, 80)}"
         spans = [y[own], (y - 2 * error)[own], (y + 2 * error)[own]]
         # Hollow marks of different shapes stay visible where lines coincide, as they should for a nuisance.
         look: dict[str, Any] = {

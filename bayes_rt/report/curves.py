@@ -39,7 +39,8 @@ def _abilities(source: ItemSource, bank: ItemBank, theta: ArrayLike | None) -> n
         draws = item_model_draws(source, _DRAWS)
         mean, sd = draws.ability_mean.mean(0), draws.ability_sd.mean(0)
         low, high = np.clip([low, high], (mean - 4 * sd).min(), (mean + 4 * sd).max())
-        low, high = min(low, (mean - 3 * sd).min()), max(high, (mean + 3 * sd).max())
+        low = min(low, (mean - 3 * sd).min())
+        high = max(high, (mean + 3 * sd).max())
     elif low < 3 and high > -3:
         low, high = min(low, -3), max(high, 3)
     return np.linspace(low, high, _POINTS if len(bank.items) > 24 else 2 * _POINTS)
@@ -199,7 +200,8 @@ def plot_information(
     table = information(bank, points, prob=prob)
     style.band(total, points, table, "information")
     style.band(error, points, table, "standard_error")
-    few, tables = len(bank.items) <= len(style.PALETTE), information(bank, points, per_item=True, prob=prob)
+    few = len(bank.items) <= len(style.PALETTE)
+    tables = information(bank, points, per_item=True, prob=prob)
     for place, (name, own) in enumerate(tables.groupby("item", sort=False)):
         if few:
             style.band(each, points, own, "information", style.PALETTE[place], label=f" {style.label(name)}")

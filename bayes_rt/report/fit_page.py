@@ -246,7 +246,9 @@ def _check(check: PredictiveCheck, sound: bool) -> Iterator[Block]:
 
 
 def fit_page(fit: xr.DataTree, tables: Tables, model: pm.Model | None) -> Page:
-    record, judged, prob = read_record(fit), verdict(fit), tables["population"].attrs["prob"]
+    record = read_record(fit)
+    judged = verdict(fit)
+    prob = tables["population"].attrs["prob"]
     checks = [check for kind in ("prior", "posterior") if (check := check_of(tables, kind))]
     sections = [] if record.data is None else [Section("Data", list(_data(record.data)))]
     sections.append(Section("Model", list(_model(record, model))))

@@ -20,7 +20,8 @@ def _fits(fits: pd.DataFrame) -> Section:
 def calibration_page(result: Calibration | FactorCalibration) -> Page:
     headline, *lines = repr(result).splitlines()
     verdict = page.status("good" if result.passed else "bad", headline, lines)
-    figure, footer = plot_calibration(result), describe_software(result.random_seed)
+    figure = plot_calibration(result)
+    footer = describe_software(result.random_seed)
     if isinstance(result, FactorCalibration):
         caption = "Of the data sets that give H1 a probability of p, a share p should have come from it."
         blocks = [

@@ -121,7 +121,8 @@ def panels(
 ) -> tuple[Figure, list[Axes]]:
     """Small plots that keep their size however many there are. Fixed margins spare a slow layout pass."""
     columns = min(len(titles), most_columns, 3 if len(titles) < 10 else 4 if len(titles) < 25 else 6)
-    rows, width = math.ceil(len(titles) / columns), WIDTH if columns > 1 else 6.0
+    rows = math.ceil(len(titles) / columns)
+    width = WIDTH if columns > 1 else 6.0
     cell = (width - 0.45) / columns
     tall = min(0.62 * cell, tallest) + 0.5
     height = rows * tall + 0.8
@@ -192,7 +193,8 @@ def rule(ax: Axes, *, x: float | None = None, y: float | None = None, **line: An
 
 
 def diagonal(ax: Axes) -> None:
-    low, high = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
+    low = min(ax.get_xlim()[0], ax.get_ylim()[0])
+    high = max(ax.get_xlim()[1], ax.get_ylim()[1])
     ax.plot([low, high], [low, high], ":", color=GREY, linewidth=0.8, zorder=1, scalex=False, scaley=False)
 
 

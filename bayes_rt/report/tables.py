@@ -141,7 +141,9 @@ def result_tables(
     >>> brt.write_report(fit, "report.html", tables=tables)  # doctest: +SKIP
     """
     interval_ends(prob)
-    record, seed, split = read_record(fit), settled_seed(random_seed), verdict(fit).multimodal
+    record = read_record(fit)
+    seed = settled_seed(random_seed)
+    split = verdict(fit).multimodal
     if hm_fit is not None and record.builder != "bihm":
         raise ValueError("hm_fit= goes with a fit of bihm.")
     tables = {"population": population_table(fit, prob)}

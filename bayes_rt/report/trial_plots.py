@@ -98,7 +98,9 @@ def plot_mixture(
     >>> plot_mixture(fit, by="subj")  # doctest: +SKIP
     """
     record = trial_record(fit, "guessing_mixture")
-    data, draws, conditions = record.data, likelihood_draws(fit, _DRAWS), _conditions(record.data, by)
+    data = record.data
+    draws = likelihood_draws(fit, _DRAWS)
+    conditions = _conditions(record.data, by)
     log_times = np.log(data.outcome)
     edges = np.histogram_bin_edges(log_times, int(np.clip((len(log_times) / len(conditions)) ** 0.5, 25, 60)))
     middles = np.exp((edges[1:] + edges[:-1]) / 2)
@@ -109,7 +111,8 @@ def plot_mixture(
         expected = _components(data.take(trials), record.options["chance"], draws, edges)
         for ax, (answer, codes) in zip(row, answers.items(), strict=True):
             own = trials if data.correct is None else trials[np.isin(data.correct[trials], codes)]
-            counts, states = np.histogram(log_times[own], edges)[0], expected[:, :, codes].sum(2)
+            counts = np.histogram(log_times[own], edges)[0]
+            states = expected[:, :, codes].sum(2)
             ax.stairs(counts, np.exp(edges), fill=True, color=style.PALE, label="observed")
             for n, (name, colour) in enumerate((("engaged", style.BLUE), ("guessing", style.ORANGE))):
                 style.band(ax, middles, summarise("n", states[:, n], prob), "n", colour, label=name)

@@ -33,7 +33,8 @@ def make_design(spec: Spec, size: int | Mapping[str, Any] | None = None) -> Any:
     """The spec's design. `size` is another number of subjects or persons, or other values of any keys."""
     if size is not None and not isinstance(size, Mapping):
         size = {"persons" if spec.is_test else "subjects": size}
-    options, keys = spec.table("design") | dict(size or {}), keys_of(spec.function("design"))
+    options = spec.table("design") | dict(size or {})
+    keys = keys_of(spec.function("design"))
     del options["name"]
     for key in options:
         check_choice("key of a size in [plan]", key, keys)

@@ -128,7 +128,8 @@ def _repeated(
     once: Callable[..., Evidence], repetitions: int, random_seed: Any, progress: bool | None
 ) -> tuple[Any, ...]:
     """The fields of a result, from independent runs."""
-    seed, count = settled_seed(random_seed), whole_number("repetitions", repetitions)
+    seed = settled_seed(random_seed)
+    count = whole_number("repetitions", repetitions)
     values, errors, methods = [], [], []
     problems: list[str] = []
     with progress_bar(progress, "Sampling", "draws") as bar:
@@ -138,7 +139,8 @@ def _repeated(
             errors.append(found.estimate.error)
             problems += found.problems
             methods.append(found.method)
-    value, variance = float(np.mean(values)), float(np.mean(np.square(errors)))
+    value = float(np.mean(values))
+    variance = float(np.mean(np.square(errors)))
     if count > 1 and variance and stats.chi2.sf(count * np.var(values) / variance, count - 1) < 1e-3:
         problems.append(
             f"The repetitions spread by {np.std(values, ddof=1):.3g}, more than their errors allow."
@@ -193,10 +195,8 @@ def marginal_likelihood(
     >>> marginal_likelihood(model, random_seed=1).log_value  # doctest: +SKIP
     -3782.37
     """
-    settings, hypothesis = (
-        evidence_settings(mcse, draws, max_draws, cores),
-        Hypothesis(as_model(model), assume_normalised),
-    )
+    settings = evidence_settings(mcse, draws, max_draws, cores)
+    hypothesis = Hypothesis(as_model(model), assume_normalised)
     check_has_data(hypothesis.model)
     fields = _repeated(
         lambda rng, bar: marginal(hypothesis, None, settings, mcse, rng, bar),
@@ -243,10 +243,8 @@ def bayes_factor(
     BF10 = 0.96 (log -0.041 +- 0.006, conditional). Reliable.
     """
     check_choice("method", method, METHODS)
-    settings, contest = (
-        evidence_settings(mcse, draws, max_draws, cores),
-        Contest(*hypotheses(alternative, null, assume_normalised), method),
-    )
+    settings = evidence_settings(mcse, draws, max_draws, cores)
+    contest = Contest(*hypotheses(alternative, null, assume_normalised), method)
     for hypothesis in (contest.alternative, contest.null):
         check_has_data(hypothesis.model)
     return BayesFactor(

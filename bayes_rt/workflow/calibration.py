@@ -106,7 +106,8 @@ class _Replication:
         return values | {name: (values[name].T * np.where(lead < 0, -1, 1)).T for name in names}
 
     def __call__(self, rng: np.random.Generator) -> Result:
-        simulation, family = self._simulator(rng, self._given), self._fitted.recipe.family
+        simulation = self._simulator(rng, self._given)
+        family = self._fitted.recipe.family
         run = self._fitted.fit(simulation, STUDY_SETTINGS, rng)
         kept = spaced(len(run.chains.rows), N_RANKS - 1)
         whole = {name: values.reshape(-1, *values.shape[2:]) for name, values in run.variables.items()}
@@ -150,10 +151,8 @@ class _Replication:
         rows = []
         for name, value in truth.items():
             value = -value if name in mirrored and agreement < 0 else value
-            errors, (low, high) = (
-                draws[name].mean(0) - value,
-                np.quantile(draws[name], interval_ends(self._prob), axis=0, method="weibull"),
-            )
+            errors = draws[name].mean(0) - value
+            (low, high) = np.quantile(draws[name], interval_ends(self._prob), axis=0, method="weibull")
             rows.append([errors.mean(), (errors**2).mean(), ((low <= value) & (value <= high)).mean()])
         return rows
 
@@ -221,7 +220,8 @@ class Calibration:
 
     def ecdf_differences(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Each quantity's ECDF less the uniform's, and the band that all should keep to."""
-        n, places = len(self.ranks), pd.Index(np.arange(1, N_RANKS) / N_RANKS, name="rank")
+        n = len(self.ranks)
+        places = pd.Index(np.arange(1, N_RANKS) / N_RANKS, name="rank")
         curves = {name: ecdf_counts(ranks.to_numpy(), N_RANKS) for name, ranks in self.ranks.items()}
         band = dict(
             zip(("lower", "upper"), simultaneous_band(n, N_RANKS, self.alpha / len(curves)), strict=True)
@@ -229,14 +229,13 @@ class Calibration:
         return tuple((pd.DataFrame(own, places) / n).sub(places, axis=0) for own in (curves, band))
 
     def __repr__(self) -> str:
-        worst, missed = self.table["p_adjusted"].idxmin(), self.table.index[~self.table["passed"]]
+        worst = self.table["p_adjusted"].idxmin()
+        missed = self.table.index[~self.table["passed"]]
         return (
             f"Calibration {'passed' if self.passed else 'FAILED'}: {len(missed)} of {len(self.table)} "
-            "quantities depart from "
-            f"uniform ranks at a false-alarm rate of {self.alpha:g}.\nSmallest adjusted p-value: "
-            f"{self.table.loc[worst, 'p_adjusted']:.2g} ({worst}). Of {self.n_simulations} fits, "
-            f"{self.n_failed} failed and "
-            f"{self.n_multimodal} had several modes."
+            f"quantities depart from uniform ranks at a false-alarm rate of {self.alpha:g}.\n"
+            f"Smallest adjusted p-value: {self.table.loc[worst, 'p_adjusted']:.2g} ({worst}). Of "
+            f"{self.n_simulations} fits, {self.n_failed} failed and {self.n_multimodal} had several modes."
         )
 
 
@@ -248,7 +247,8 @@ def _run(
     count: int,
     execution: Execution,
 ) -> tuple[Any, ...]:
-    generator, _ = model if generator is None else generator, interval_ends(prob)
+    generator = model if generator is None else generator
+    _ = interval_ends(prob)
     inputs = {
         "model": model,
         "generator": generator,

@@ -47,7 +47,8 @@ def statistics_for(data: Any) -> Measure:
 
     def measure(outcomes: dict[str, np.ndarray]) -> Iterator[Statistic]:
         for name, values in outcomes.items():
-            step, flat = float(values.dtype.kind != "f"), values.ravel().astype(float)
+            step = float(values.dtype.kind != "f")
+            flat = values.ravel().astype(float)
             yield Statistic(f"mean of {name}", flat.mean(), step=step / flat.size)
             if step and binary[name]:
                 continue
@@ -79,7 +80,8 @@ def _quantiles(
     first, padded = np.cumsum(sizes) - sizes, np.append(ordered, np.nan)
     for label, share in _QUANTILES.items():
         place = np.where(sizes > 0, first + share * (sizes - 1), -1)
-        low, high = padded[np.floor(place).astype(int)], padded[np.ceil(place).astype(int)]
+        low = padded[np.floor(place).astype(int)]
+        high = padded[np.ceil(place).astype(int)]
         yield Statistic(f"{label} of {name}", low + place % 1 * (high - low), by, levels, step)
 
 
@@ -110,7 +112,8 @@ def _correlations(first: np.ndarray, second: np.ndarray, seen: np.ndarray) -> np
 def _rest_scores(data: Responses) -> tuple[np.ndarray, np.ndarray]:
     """Each person's mean score on the other items, less those items' means; and where that is defined."""
     seen = data.scores >= 0
-    deviations, others = _centred(data.scores, seen), seen.sum(1, keepdims=True) - 1
+    deviations = _centred(data.scores, seen)
+    others = seen.sum(1, keepdims=True) - 1
     return (deviations.sum(1, keepdims=True) - deviations) / np.maximum(others, 1), seen & (others > 0)
 
 
@@ -121,7 +124,8 @@ def _residuals(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
 
 def _score_statistics(data: Responses) -> Iterator[Statistic]:
     seen, top, items = data.scores >= 0, data.n_categories - 1, data.items
-    name, counts = "proportion correct" if (top == 1).all() else "share of the top score", seen.sum(0)
+    name = "proportion correct" if (top == 1).all() else "share of the top score"
+    counts = seen.sum(0)
     shares = np.maximum(data.scores, 0) / top
     yield Statistic(name, shares.sum() / counts.sum(), step=1 / counts.sum())
     yield Statistic(name, shares.sum(0) / counts, "item", items, 1 / counts)
@@ -132,7 +136,8 @@ def _score_statistics(data: Responses) -> Iterator[Statistic]:
         yield Statistic("category share", used / sizes, "item and category", labels, 1 / sizes)
 
     present, highest = seen.any(1), int((seen @ top).max())
-    sums, width = np.maximum(data.scores, 0).sum(1)[present], highest // _MOST_SCORE_BINS + 1
+    sums = np.maximum(data.scores, 0).sum(1)[present]
+    width = highest // _MOST_SCORE_BINS + 1
     labels = [
         f"{low}" if width == 1 else f"{low} to {min(low + width - 1, highest)}"
         for low in range(0, highest + 1, width)
@@ -156,8 +161,12 @@ def _score_statistics(data: Responses) -> Iterator[Statistic]:
 
 
 def _time_statistics(data: Responses, times: np.ndarray) -> Iterator[Statistic]:
-    seen, name, items = ~np.isnan(times), f"time ({data.time_unit})", data.items
-    counts, by_item, log_times = seen.sum(0), np.sort(times.T), np.log(times)
+    seen = ~np.isnan(times)
+    name = f"time ({data.time_unit})"
+    items = data.items
+    counts = seen.sum(0)
+    by_item = np.sort(times.T)
+    log_times = np.log(times)
     yield from _quantiles(name, np.sort(times[seen]), counts.sum(keepdims=True))
     yield from _quantiles(name, by_item[~np.isnan(by_item)], counts, "item", items)
     if np.isfinite(data.time_limit):
@@ -177,7 +186,8 @@ def _time_statistics(data: Responses, times: np.ndarray) -> Iterator[Statistic]:
         success = _mean(_centred(shares, both), both, axis=1)
         overall = _correlations(success, slowness, both.any(1, keepdims=True))
         yield Statistic("correlation of persons' mean score and mean log time", overall)
-        scores, lateness = _residuals(shares, both), _residuals(log_times, both)
+        scores = _residuals(shares, both)
+        lateness = _residuals(log_times, both)
         yield Statistic(TIME_ACCURACY, _correlations(scores[both], lateness[both], both[both]))
         yield Statistic(TIME_ACCURACY, _correlations(scores, lateness, both), "item", items)
         yield _means(SCORE_BY_TIME, shares[both], _fifths(lateness[both]), "fifth of responses", _FIFTHS)

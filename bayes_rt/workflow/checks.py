@@ -88,7 +88,8 @@ def _bounded(model: pm.Model, rng: np.random.Generator) -> tuple[pm.Model, tuple
         return model, ()
     data = recipe.record.data
     if isinstance(data, Responses):
-        total, most = len(data.scores), max(_MOST_CELLS // len(data.items), _FEWEST_PERSONS)
+        total = len(data.scores)
+        most = max(_MOST_CELLS // len(data.items), _FEWEST_PERSONS)
     else:
         total, most = len(data.outcome), _MOST_CELLS
     if total <= most:
@@ -123,7 +124,8 @@ def _measured(observed: Any, simulated: Iterable[Any]) -> tuple[list[Statistic],
 
 def _table(statistics: list[Statistic], values: np.ndarray, prob: float, is_design: bool) -> pd.DataFrame:
     names = [(one.name, one.by, str(level)) for one in statistics for level in one.levels]
-    observed, simulated = np.where(is_design, np.nan, values[0]), values[1:]
+    observed = np.where(is_design, np.nan, values[0])
+    simulated = values[1:]
     with warnings.catch_warnings():
         # A statistic may be undefined in every simulation, as for an item that no one was given.
         warnings.simplefilter("ignore", RuntimeWarning)
@@ -187,9 +189,11 @@ def prior_check(
     >>> brt.prior_check(vague, n_simulations=50, random_seed=1).passed
     False
     """
-    n_simulations, seed = whole_number("n_simulations", n_simulations, least=10), settled_seed(random_seed)
+    n_simulations = whole_number("n_simulations", n_simulations, least=10)
+    seed = settled_seed(random_seed)
     interval_ends(prob)
-    rng, is_design = np.random.default_rng(seed), recipe_of(model).is_design
+    rng = np.random.default_rng(seed)
+    is_design = recipe_of(model).is_design
     model, notes = _bounded(model, rng)
     simulator = Simulator(model)
     observed = _observed(model, _outcomes(simulator(rng)))

@@ -76,7 +76,8 @@ def _importance_sampled(candidate: _Candidate) -> CrossValidation:
         stored = posterior_draws(group, sorted(map(str, group.data_vars)), most).values()
         terms = np.hstack([values.reshape(len(values), -1) for values in stored])
         return importance_sampled(terms.__getitem__, len(terms))
-    recipe, draws = recipe_of(candidate.model), likelihood_draws(candidate.fit, most)
+    recipe = recipe_of(candidate.model)
+    draws = likelihood_draws(candidate.fit, most)
     family, data = recipe.family, recipe.record.data
     assert family is not None
     return importance_sampled(
@@ -89,7 +90,9 @@ def _standard_error(terms: np.ndarray) -> float:
 
 
 def _row(candidate: _Candidate, result: CrossValidation, maximum: Maximum) -> dict[str, Any]:
-    n, count, deviance = int(candidate.present.sum()), maximum.n_parameters, -2 * maximum.log_likelihood
+    n = int(candidate.present.sum())
+    count = maximum.n_parameters
+    deviance = -2 * maximum.log_likelihood
     notes, method = list(caveats(candidate.fit)), "PSIS-LOO"
     if result.n_refitted:
         method += f", K-fold for {counted(result.n_refitted, candidate.unit)} (K = {result.n_folds})"
@@ -187,12 +190,16 @@ def compare(
     """
     if not isinstance(fits, Mapping) or isinstance(fits, xr.DataTree) or not fits:
         raise TypeError('compare takes a dict of fits by name, such as {"hm": fit, "bihm": other}.')
-    max_refits, cores = whole_number("max_refits", max_refits, least=0), usable_cores(cores)
-    seed, candidates = settled_seed(random_seed), {name: _candidate(name, fit) for name, fit in fits.items()}
+    max_refits = whole_number("max_refits", max_refits, least=0)
+    cores = usable_cores(cores)
+    seed = settled_seed(random_seed)
+    candidates = {name: _candidate(name, fit) for name, fit in fits.items()}
     check_same_data(
         {name: {"what is left out in turn": own.unit, **own.outcomes} for name, own in candidates.items()}
     )
-    sound, rows, terms = [name for name, fit in fits.items() if not caveats(fit)], {}, {}
+    sound = [name for name, fit in fits.items() if not caveats(fit)]
+    rows = {}
+    terms = {}
     with progress_bar(progress, "Comparing", "fits", len(fits)) as bar:
         for name, candidate in candidates.items():
             result = _importance_sampled(candidate)
@@ -201,7 +208,8 @@ def compare(
                 maximum = maximum_likelihood(candidate.model, candidate.fit)
                 if name in sound:
                     result = refitted(result, candidate.model, max_refits, cores, np.random.default_rng(seed))
-            rows[name], terms[name] = _row(candidate, result, maximum), result.elpd[candidate.present]
+            rows[name] = _row(candidate, result, maximum)
+            terms[name] = result.elpd[candidate.present]
             bar.update()
     if unsound := [name for name in fits if name not in sound]:
         warnings.warn(

@@ -129,8 +129,6 @@ def measure_mixing(variables: Arrays) -> Mixing:
             worst[name] = float(figures[:, 0].max()), float(figures[:, 1].min())
     if not worst:
         return Mixing(np.inf, "every variable", 0.0, "every variable")
-    least_mixed, fewest = (
-        max(worst, key=lambda name: worst[name][0]),
-        min(worst, key=lambda name: worst[name][1]),
-    )
+    least_mixed = max(worst, key=lambda name: worst[name][0])
+    fewest = min(worst, key=lambda name: worst[name][1])
     return Mixing(worst[least_mixed][0], least_mixed, worst[fewest][1], fewest)

@@ -86,7 +86,8 @@ def importance_sampled(pointwise: Pointwise, n_draws: int) -> CrossValidation:
         chunks = [
             np.array([_smoothed(unit) for unit in chunk], float) for chunk in _by_unit(pointwise, n_draws)
         ]
-    (elpd, pareto_k), limit = np.concatenate(chunks).T, min(1 - 1 / math.log10(n_draws), 0.7)
+    (elpd, pareto_k) = np.concatenate(chunks).T
+    limit = min(1 - 1 / math.log10(n_draws), 0.7)
     return CrossValidation(elpd, pareto_k, np.flatnonzero(~(pareto_k <= limit)))
 
 
@@ -110,7 +111,9 @@ def refitted(
     n_folds = min(needed, len(doubtful), most_folds)
     if not n_folds or n_units < 2:
         return result
-    compiled, elpd, unsettled = CompiledModel(model), result.elpd.copy(), [doubtful[:0]]
+    compiled = CompiledModel(model)
+    elpd = result.elpd.copy()
+    unsettled = [doubtful[:0]]
     for fold in np.array_split(rng.permutation(doubtful), n_folds):
         rest = recipe_of(with_units(compiled.recipe, np.delete(np.arange(n_units), fold)))
         assert rest.family is not None

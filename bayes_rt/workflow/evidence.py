@@ -68,7 +68,8 @@ class Hypothesis:
     def outcomes(self) -> dict[str, Any]:
         """What the model is a density of, in terms that a model of any other making can be held to."""
         if self.recipe.family is None:
-            arrays, stated = Program([self.model.rvs_to_values[rv] for rv in self.model.observed_RVs])({}), {}
+            arrays = Program([self.model.rvs_to_values[rv] for rv in self.model.observed_RVs])({})
+            stated = {}
         else:
             data = explained(self.recipe.record.data, Simulator(self.model)(np.random.default_rng(0)).data)
             stated = outcomes_of(data)

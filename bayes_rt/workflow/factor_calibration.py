@@ -35,7 +35,8 @@ class SimulatedFactor:
         self, alternative: pm.Model, null: pm.Model, generators: Sequence[pm.Model], pilot: Arrays
     ) -> None:
         self._contest = Contest(Hypothesis(alternative), Hypothesis(null))
-        self._simulators, self._pilot = [Simulator(generator) for generator in generators], pilot
+        self._simulators = [Simulator(generator) for generator in generators]
+        self._pilot = pilot
         for hypothesis in (self._contest.alternative, self._contest.null):
             hypothesis.compiled.given(hypothesis.observations(self._simulators[0](np.random.default_rng(0))))
 
@@ -84,7 +85,8 @@ def _tests(truths: np.ndarray, log_factors: np.ndarray, rng: np.random.Generator
 
 
 def _reliability(truths: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
-    bins, rows = np.minimum((probabilities * _N_BINS).astype(int), _N_BINS - 1), []
+    bins = np.minimum((probabilities * _N_BINS).astype(int), _N_BINS - 1)
+    rows = []
     for own in np.unique(bins):
         hits = truths[bins == own]
         rows.append(
@@ -123,13 +125,13 @@ class FactorCalibration:
     random_seed: int
 
     def __repr__(self) -> str:
-        mean, share = self.factors["probability"].mean(), (self.factors["truth"].dropna() == "H1").mean()
+        mean = self.factors["probability"].mean()
+        share = (self.factors["truth"].dropna() == "H1").mean()
         return (
             f"Bayes factor calibration {'passed' if self.passed else 'FAILED'}: smallest adjusted p-value "
-            f"{self.tests['p_adjusted'].min():.2g} ({self.tests['p_adjusted'].idxmin()}).\nThe mean "
-            "probability of H1 is "
-            f"{mean:.3f}, and {share:.3f} of the data sets came from it. Of {self.n_simulations} factors, "
-            f"{self.n_failed} failed."
+            f"{self.tests['p_adjusted'].min():.2g} ({self.tests['p_adjusted'].idxmin()}).\n"
+            f"The mean probability of H1 is {mean:.3f}, and {share:.3f} of the data sets came from it. Of "
+            f"{self.n_simulations} factors, {self.n_failed} failed."
         )
 
 
@@ -181,7 +183,8 @@ def calibrate_bayes_factor(
     factors = pd.DataFrame(results, columns=["generator", "log_bf10", "mcse"]).rename_axis("simulation")
     factors.insert(0, "truth", factors.pop("generator").map({0: "H1", 1: "H0"}))
     factors = factors.assign(probability=special.expit(factors["log_bf10"])).join(fits_table(results))
-    computed, failed = factors.dropna(subset="log_bf10"), count_failed(results)
+    computed = factors.dropna(subset="log_bf10")
+    failed = count_failed(results)
     truths = (computed["truth"] == "H1").to_numpy()
     tests = _tests(truths, computed["log_bf10"].to_numpy(), np.random.default_rng(seed))
     passed = bool(tests["p_adjusted"].min() >= alpha) and failed <= MAX_FAILED_SHARE * n_simulations

@@ -62,7 +62,8 @@ def grouping_factors(data: Any) -> set[str]:
 def sampled_persons(model: pm.Model) -> set[str]:
     """The free variables with a value for each person, or for each level of a grouping factor."""
     recipe = recipe_of(model)
-    factors, dims = grouping_factors(recipe.record.data), model.named_vars_to_dims
+    factors = grouping_factors(recipe.record.data)
+    dims = model.named_vars_to_dims
     return {*recipe.latent, *(rv.name for rv in model.free_RVs if factors & set(dims.get(rv.name, ())))}
 
 

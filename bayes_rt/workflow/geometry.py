@@ -122,7 +122,8 @@ def _curvature(
 ) -> tuple[Gaussian, bool] | None:
     """The Gaussian with the posterior's curvature at a point, and whether the point is a mode."""
     scale = np.eye(posterior.size) if around is None else around.scale
-    step, gradient = 1e-4 if around is None else 1e-2, posterior(point)[1] @ scale
+    step = 1e-4 if around is None else 1e-2
+    gradient = posterior(point)[1] @ scale
     values, gradients = posterior.at(point + step * scale.T)
     if not np.isfinite(values).all():
         return None

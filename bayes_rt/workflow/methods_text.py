@@ -62,7 +62,8 @@ def _describe_data(record: Record) -> str:
 
 
 def describe_design(model: pm.Model, sizes: Sequence[Any], place: int) -> str:
-    record, listed = recipe_of(model).record, ", ".join(map(describe_size, sizes))
+    record = recipe_of(model).record
+    listed = ", ".join(map(describe_size, sizes))
     opening = f"We planned the sample size by simulation (Wang and Gelfand 2002), trying the sizes {listed}."
     if record.builder is None:
         return opening
@@ -89,9 +90,8 @@ def describe_priors(
     sources = [f"the posterior of a pilot study ({', '.join(piloted)})"] if piloted else []
     sources += [f"the sampling priors {listing(stated)}"] if stated else []
     return (
-        f"True values were drawn from {' and '.join(sources)}. "
-        "The data were analysed with the fitting priors "
-        f"{listing(recipe_of(fitted).record.priors or fitting)}."
+        f"True values were drawn from {' and '.join(sources)}. The data were analysed with the fitting "
+        f"priors {listing(recipe_of(fitted).record.priors or fitting)}."
     )
 
 
@@ -104,10 +104,8 @@ def describe_result(
     power: float,
 ) -> str:
     """`place` is that of the recommended size or, if there is none, of the best."""
-    size, found = (
-        describe_size(sizes[place]),
-        f"{chance[0]:.0%} (89% interval {chance[1]:.0%} to {chance[2]:.0%})",
-    )
+    size = describe_size(sizes[place])
+    found = f"{chance[0]:.0%} (89% interval {chance[1]:.0%} to {chance[2]:.0%})"
     if chance[0] < power:
         return (
             f"None of the sizes tried is enough for a chance of {power:.0%} of {success}: the best, {size}, "

@@ -24,7 +24,8 @@ def check_normalised(model: pm.Model, remedy: str = "", trusted: bool = False) -
             f"State it as a distribution{remedy}."
         )
     for rv in model.free_RVs:
-        transform, usual = model.rvs_to_transforms[rv], _default_transform(rv.owner.op, rv)
+        transform = model.rvs_to_transforms[rv]
+        usual = _default_transform(rv.owner.op, rv)
         # A distribution of the user's own making has no usual transform, and states its support by this one.
         standard = type(rv.owner.op).__module__.startswith(("pytensor.", "pymc.")) and "Custom" not in str(
             rv.owner.op
@@ -36,7 +37,6 @@ def check_normalised(model: pm.Model, remedy: str = "", trusted: bool = False) -
         if narrows:
             raise ValueError(
                 f"The transform of {rv.name} ({name}) cuts its prior without renormalising it, and prior "
-                "draws "
-                "ignore it. Truncate the prior, or build an order from a first value and positive "
+                "draws ignore it. Truncate the prior, or build an order from a first value and positive "
                 f"gaps{remedy}."
             )

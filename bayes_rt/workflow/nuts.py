@@ -94,7 +94,8 @@ def _run_chain(
     stop: threading.Event,
     advance: Callable[[int], Any] | None,
 ) -> Chains:
-    size, setting = posterior.size, np.array([posterior.address, posterior.table.ctypes.data, 0, 0], np.int64)
+    size = posterior.size
+    setting = np.array([posterior.address, posterior.table.ctypes.data, 0, 0], np.int64)
     if around is not None:
         # Any scale is valid, and in single precision it takes half the cache.
         scale = np.ascontiguousarray(around.scale, np.float32)

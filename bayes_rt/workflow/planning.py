@@ -84,7 +84,9 @@ class _SimulatedWidth:
             "parameter", parameter, [variable.name for variable in (*model.free_RVs, *model.deterministics)]
         )
         self._fitted, self._simulator = Hypothesis(model), Simulator(generator)
-        self._pilot, self._parameter, self._ends = pilot, parameter, interval_ends(prob)
+        self._pilot = pilot
+        self._parameter = parameter
+        self._ends = interval_ends(prob)
         self._fitted.compiled.given(self._fitted.observations(self._simulator(np.random.default_rng(0))))
 
     def __call__(self, rng: np.random.Generator) -> Result:
@@ -140,7 +142,8 @@ class _Setup:
         model = self.build(size, self.fitting | self.sampling | (null or {}))
         if self.pilot is None:
             return model, {}
-        example, posterior = Simulator(model)(np.random.default_rng(0)).truth, self.pilot["posterior"]
+        example = Simulator(model)(np.random.default_rng(0)).truth
+        posterior = self.pilot["posterior"]
         # New persons are drawn, and so are new items unless the test has the pilot's length.
         own = {
             *sampled_persons(model),
@@ -194,7 +197,8 @@ def _plan(
     statement = describe_result(
         setup.sizes, place, tuple(chances.iloc[place]), (hoped, assured), texts[1], fields["power"]
     )
-    fitted, (generator, pilot) = setup.fitted(setup.sizes[place]), setup.generating(setup.sizes[place])
+    fitted = setup.fitted(setup.sizes[place])
+    (generator, pilot) = setup.generating(setup.sizes[place])
     sentences = [
         describe_design(fitted, setup.sizes, place),
         describe_priors(generator, setup.fitting | setup.sampling, list(pilot), fitted, setup.fitting),
@@ -266,10 +270,8 @@ def plan_sample_size(
     >>> expected = {"Intercept": 6, "x": 0.05, "sigma": 0.4, "sd": [0.3, 0.05, 0.1, 0.03]}
     >>> brt.plan_sample_size(build, [80, 160], null={"x": 0}, sampling_priors=expected)  # doctest: +SKIP
     """
-    setup, count = (
-        _Setup.of(build, sizes, sampling_priors, fitting_priors, pilot, power),
-        whole_number("n_simulations", n_simulations),
-    )
+    setup = _Setup.of(build, sizes, sampling_priors, fitting_priors, pilot, power)
+    count = whole_number("n_simulations", n_simulations)
     if not threshold > 1 or not isinstance(null, Mapping) or not null:
         raise ValueError('A plan needs a threshold above 1, such as 10, and a null such as {"x": 0}.')
     fixed, studies, cells = priors_from_dict(null), [], []
@@ -285,7 +287,8 @@ def plan_sample_size(
     for (size, truth), own in zip(cells, results, strict=True):
         simulations.append(_simulations(own, ["log_bf10", "mcse"], size=size, truth=truth))
         logs = simulations[-1]["log_bf10"].where(simulations[-1]["status"] == "ok", 0).to_numpy()
-        for_h1, for_h0 = logs >= math.log(threshold), logs <= -math.log(threshold)
+        for_h1 = logs >= math.log(threshold)
+        for_h0 = logs <= -math.log(threshold)
         shares = _shares(
             size, {"p_for_h1": for_h1, "p_for_h0": for_h0, "p_undecided": ~(for_h1 | for_h0)}, own
         )
@@ -294,10 +297,9 @@ def plan_sample_size(
     stated = " and ".join(f"{name} {describe_prior(value)}" for name, value in fixed.items())
     criterion = (
         f"At each size we simulated {count} data sets under the alternative and {count} under the null "
-        "hypothesis "
-        f"({stated}), and computed the Bayes factor of each. A factor of at least {threshold:g} counted as "
-        "evidence for the "
-        f"alternative, and one of at most 1/{threshold:g} as evidence for the null."
+        f"hypothesis ({stated}), and computed the Bayes factor of each. A factor of at least {threshold:g} "
+        f"counted as evidence for the alternative, and one of at most 1/{threshold:g} as evidence for the "
+        "null."
     )
     chances = table.loc[table["truth"] == "H1", ["p_for_h1", "p_for_h1_lower", "p_for_h1_upper"]]
     texts = criterion, f"a Bayes factor of at least {threshold:g} if the effect exists"
@@ -350,10 +352,8 @@ def plan_precision(
     --------
     >>> plan_precision(build, [80], parameter="x", width=0.05, sampling_priors=expected)  # doctest: +SKIP
     """
-    setup, count = (
-        _Setup.of(build, sizes, sampling_priors, fitting_priors, pilot, power),
-        whole_number("n_simulations", n_simulations),
-    )
+    setup = _Setup.of(build, sizes, sampling_priors, fitting_priors, pilot, power)
+    count = whole_number("n_simulations", n_simulations)
     if not width > 0:
         raise ValueError(f"width must be positive, not {width!r}.")
     studies = []

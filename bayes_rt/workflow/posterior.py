@@ -132,7 +132,8 @@ class Posterior:
                 )
         self.shapes = [np.shape(value) for value in start]
         self._bounds = np.cumsum([0, *map(math.prod, self.shapes)])
-        self.size, self.address = int(self._bounds[-1]), compiled.density.address
+        self.size = int(self._bounds[-1])
+        self.address = compiled.density.address
         self.table = address_table(self.shapes, self._arrays)
 
     def with_data(self, data: Mapping[str, np.ndarray]) -> "Posterior":
@@ -180,7 +181,9 @@ class Posterior:
 
     def _expand(self, points: np.ndarray, outputs: Mapping[str, Any]) -> Arrays:
         inputs, lead = self.compiled.batched[0], points.shape[:-1]
-        rows, program, drawn = points.reshape(-1, self.size), Program(list(outputs.values())), {}
+        rows = points.reshape(-1, self.size)
+        program = Program(list(outputs.values()))
+        drawn = {}
         moving = {name for name, graph in outputs.items() if not set(inputs).isdisjoint(ancestors([graph]))}
         batch = max(_BATCH // self.size, 1)
         for start in range(0, len(rows), batch):

@@ -75,7 +75,9 @@ class PriorSensitivity:
 
 def _top_level(model: pm.Model) -> list[str]:
     """The variables whose priors are stated outright, and not through other variables."""
-    recipe, free, persons = recipe_of(model), set(model.free_RVs), sampled_persons(model)
+    recipe = recipe_of(model)
+    free = set(model.free_RVs)
+    persons = sampled_persons(model)
     return [
         rv.name
         for rv in model.free_RVs
@@ -113,7 +115,8 @@ def _scaled(
         for name, values in groups.items()
     }
     # ArviZ logs advice that the findings replace, and uses an attribute that xarray has deprecated.
-    logger, quiet = logging.getLogger(function.__module__), logging.Filter("nothing")
+    logger = logging.getLogger(function.__module__)
+    quiet = logging.Filter("nothing")
     logger.addFilter(quiet)
     try:
         with warnings.catch_warnings():
@@ -168,7 +171,8 @@ def prior_sensitivity(
     model = model_of(fit, model)
     if not 0 < threshold < math.inf:
         raise ValueError(f"threshold must be a positive number, such as 0.05, not {threshold!r}.")
-    free, posterior = [rv.name for rv in model.free_RVs], fit["posterior"].to_dataset()
+    free = [rv.name for rv in model.free_RVs]
+    posterior = fit["posterior"].to_dataset()
     scaled = _top_level(model) if priors is None else [priors] if isinstance(priors, str) else list(priors)
     for name in scaled:
         check_choice("variable in priors=", name, free)
@@ -186,11 +190,9 @@ def prior_sensitivity(
     parameters = np.hstack([draws[name].reshape(len(log_likelihood), -1) for name in shown]).astype(float)
     labels = np.array([(name, own) for name in shown for own in element_names(posterior[name])])
     varies = np.isfinite(parameters).all(0) & (parameters != parameters[0]).any(0)
-    parameters, labels, log_prior = (
-        parameters[:, varies],
-        labels[varies],
-        np.sum(list(moving.values()), axis=0),
-    )
+    parameters = parameters[:, varies]
+    labels = labels[varies]
+    log_prior = np.sum(list(moving.values()), axis=0)
 
     def sensitivity(columns: np.ndarray, log_density: np.ndarray) -> np.ndarray:
         return _scaled(psense, columns, log_density, log_likelihood)["value"].values

@@ -183,10 +183,8 @@ class Execution:
             if missing := [index for index in range(study.count) if index not in results[n]]:
                 # Faults in the inputs show here at once, and the workers find the compiled code on disk.
                 study.worker(**study.inputs)
-                payload, stream = (
-                    cloudpickle.dumps((study.worker, dict(study.inputs))),
-                    zlib.crc32(study.label.encode()),
-                )
+                payload = cloudpickle.dumps((study.worker, dict(study.inputs)))
+                stream = zlib.crc32(study.label.encode())
                 tasks += [((n, index), (key, payload, [seed, stream, index])) for index in missing]
         executor = self.executor.get_executor() if hasattr(self.executor, "get_executor") else self.executor
         finished = _locally(tasks, cores) if executor is None else _on_executor(executor, tasks, 1024)

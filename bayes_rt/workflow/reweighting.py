@@ -52,12 +52,11 @@ class Reweighting:
         self._shape = run.chains.points[:, :: self._step].shape[:2]
         self._exact = [name for name in recipe.gaussian if _normal(self.priors[name])]
         if self._exact:
-            points, places = (
-                run.chains.points[:, :: self._step].reshape(-1, posterior.size),
-                posterior.places(self._exact),
-            )
+            points = run.chains.points[:, :: self._step].reshape(-1, posterior.size)
+            places = posterior.places(self._exact)
             mean, sd = np.array([_normal(self.priors[name]) for name in self._exact]).T
-            self._values, gradient = points[:, places], posterior.at(points)[1][:, places]
+            self._values = points[:, places]
+            gradient = posterior.at(points)[1][:, places]
             # The gradient is linear in these variables, so a step of any length gives the curvature.
             steps = np.eye(posterior.size)[places] * self._values.std(0)[:, None]
             columns = [(gradient - posterior.at(points + step)[1][:, places]) / step.sum() for step in steps]
@@ -72,7 +71,8 @@ class Reweighting:
         shift = mean - self._values
         pull = np.einsum("nab,nb->na", self._precision, shift)
         at_mean = ((self._slope - 0.5 * pull) * shift).sum(1)
-        inner, slope = np.eye(len(sd)) + self._precision * np.outer(sd, sd), (self._slope - pull) * sd
+        inner = np.eye(len(sd)) + self._precision * np.outer(sd, sd)
+        slope = (self._slope - pull) * sd
         return at_mean + 0.5 * (
             (slope * np.linalg.solve(inner, slope[..., None])[..., 0]).sum(1) - np.linalg.slogdet(inner)[1]
         )

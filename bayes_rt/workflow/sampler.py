@@ -82,11 +82,9 @@ class Run:
         masses = tuple(mode.log_mass - self.modes[0].log_mass for mode in self.modes)
         if self.split_between_modes:
             problems.append(
-                f"The posterior has {len(rivals(self.modes))} modes of comparable mass and the chains do not "
-                "cross "
-                "between them, so no summary over all chains is valid. Look at the chains one by one, and "
-                "settle "
-                "the choice with firmer priors."
+                f"The posterior has {len(rivals(self.modes))} modes of comparable mass and the chains do "
+                "not cross between them, so no summary over all chains is valid. Look at the chains one by "
+                "one, and settle the choice with firmer priors."
             )
         if self.divergences:
             problems.append(
@@ -189,10 +187,8 @@ def _first_run(
         heavy = rivals(modes)
         settings = replace(settings, chains=max(settings.chains, min(len(heavy), 2)))
         own = [heavy[chain % len(heavy)] for chain in range(settings.chains)]
-        starts, gaussians = (
-            np.array([_near(posterior, mode, rng) for mode in own]),
-            [mode.gaussian for mode in own],
-        )
+        starts = np.array([_near(posterior, mode, rng) for mode in own])
+        gaussians = [mode.gaussian for mode in own]
     else:
         starts = np.resize(
             starting_points(posterior, stated, rng, settings.chains), (settings.chains, posterior.size)
@@ -222,11 +218,9 @@ def draw_more(run: Run, draws: int, rng: np.random.Generator, bar: tqdm | None =
 
 def _restart(run: Run, target_accept: float, rng: np.random.Generator, bar: Any) -> Run:
     """Treat the draws so far as warm-up: whiten by them, and draw afresh from where the chains stand."""
-    posterior, gaussians, settings = (
-        run.posterior,
-        run.gaussians,
-        replace(run.settings, target_accept=target_accept),
-    )
+    posterior = run.posterior
+    gaussians = run.gaussians
+    settings = replace(run.settings, target_accept=target_accept)
     ends, rows = run.ends, run.chains.rows
     if run.mixing.r_hat < 1.2 and posterior.size <= min(MAX_DENSE, len(rows) // 2):
         gaussians = [_whitening(posterior, run.chains, None)] * len(ends)

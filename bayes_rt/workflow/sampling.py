@@ -25,8 +25,7 @@ def check_has_data(model: pm.Model) -> None:
     if recipe_of(model).is_design:
         raise ValueError(
             "This model was built on a design, which has no outcomes to fit. Use it with prior_check, "
-            "simulate, "
-            "calibrate or plan_sample_size, or build the model on data."
+            "simulate, calibrate or plan_sample_size, or build the model on data."
         )
 
 
@@ -148,8 +147,7 @@ def sample(
         if posterior.size * settings.chains * settings.draws > _MAX_NUMBERS:
             raise ValueError(
                 f"{settings.chains} x {settings.draws:,} draws of {posterior.size:,} parameters pass the "
-                "limit of "
-                f"{_MAX_NUMBERS:,} numbers. Ask for fewer draws, or integrate the persons out."
+                f"limit of {_MAX_NUMBERS:,} numbers. Ask for fewer draws, or integrate the persons out."
             )
         bar.set_description_str("Sampling")
         bar.reset()

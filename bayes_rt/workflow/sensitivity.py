@@ -113,11 +113,9 @@ def sensitivity(
     >>> widths = [Prior("Normal", mu=0, sigma=sigma) for sigma in (0.01, 0.03, 0.1, 0.3)]
     >>> sensitivity(model, null={"x": 0}, vary={"x": widths}, random_seed=1)  # doctest: +SKIP
     """
-    grid, settings, (full, reduced) = (
-        _grid(vary),
-        evidence_settings(mcse, draws, max_draws, cores),
-        hypotheses(alternative, null),
-    )
+    grid = _grid(vary)
+    settings = evidence_settings(mcse, draws, max_draws, cores)
+    (full, reduced) = hypotheses(alternative, null)
     check_has_data(full.model)
     own, other = full.recipe.record.priors, reduced.recipe.record.priors
     shared = {
@@ -141,17 +139,14 @@ def sensitivity(
         for point in grid:
             priors = own | point, other | {name: point[name] for name in shared}
             if direct is not None and (ratio := _trusted(direct.ratio(*priors), mcse)):
-                found, pareto_k = (
-                    Evidence(ratio.estimate, direct.run.verdict.problems, "reweighted"),
-                    ratio.pareto_k,
-                )
+                found = Evidence(ratio.estimate, direct.run.verdict.problems, "reweighted")
+                pareto_k = ratio.pareto_k
             else:
-                (first, first_k), (second, second_k) = (
-                    fits[0].marginal(priors[0]),
-                    fits[1].marginal(priors[1]),
-                )
+                (first, first_k) = fits[0].marginal(priors[0])
+                (second, second_k) = fits[1].marginal(priors[1])
                 method = "fitted" if "fitted" in (first.method, second.method) else "reweighted"
-                found, pareto_k = replace(difference(first, second), method=method), max(first_k, second_k)
+                found = replace(difference(first, second), method=method)
+                pareto_k = max(first_k, second_k)
             problems += found.problems
             rows.append([*point.values(), *found.estimate, found.method, pareto_k, not found.problems])
             bar.update()

@@ -56,7 +56,8 @@ class Simulator:
 
     def _draw(self, given: Arrays, rng: np.random.Generator) -> Simulation:
         """Everything that the graph can draw."""
-        groups, key = (self._observed, self._variables, self._parameters), frozenset(given)
+        groups = (self._observed, self._variables, self._parameters)
+        key = frozenset(given)
         if key not in self._programs:
             outputs = [graph for group in groups for graph in group.values()]
             self._programs[key] = Program(outputs, [self._variables[name] for name in given])

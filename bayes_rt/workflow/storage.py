@@ -69,7 +69,6 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
     if fit.attrs["bayes_rt_format"] > FORMAT_VERSION:
         raise ValueError(
             f"{source} has format {fit.attrs['bayes_rt_format']}, and this bayes_rt reads up to "
-            f"{FORMAT_VERSION}. "
-            "Upgrade bayes_rt."
+            f"{FORMAT_VERSION}. Upgrade bayes_rt."
         )
     return fit

@@ -24,10 +24,13 @@ def _chance_of_leaving(n: int, n_ranks: int, level: float) -> float:
         return (
             2 * n_ranks * level
         )  # the sum over the points, a bound, where rounding would swamp the exact value
-    jumps, paths, first = stats.poisson.pmf(np.arange(n + 1), n / n_ranks), np.ones(1), 0
+    jumps = stats.poisson.pmf(np.arange(n + 1), n / n_ranks)
+    paths = np.ones(1)
+    first = 0
     short = jumps[: int(n / n_ranks + 12 * (n / n_ranks) ** 0.5 + 30)]
     for low, high in zip(*_band(n, n_ranks, level), strict=True):
-        paths, first = np.convolve(paths, short)[low - first : high + 1 - first], low
+        paths = np.convolve(paths, short)[low - first : high + 1 - first]
+        first = low
         if not paths.size:
             return 1.0
     return float(
@@ -41,7 +44,8 @@ def ecdf_counts(ranks: np.ndarray, n_ranks: int) -> np.ndarray:
 
 def uniformity_p_value(ranks: np.ndarray, n_ranks: int) -> float:
     """The chance that uniform ranks from 0 to n_ranks - 1 stray as far into a tail as these do anywhere."""
-    counts, at_most = ecdf_counts(ranks, n_ranks), stats.binom(len(ranks), np.arange(1, n_ranks) / n_ranks)
+    counts = ecdf_counts(ranks, n_ranks)
+    at_most = stats.binom(len(ranks), np.arange(1, n_ranks) / n_ranks)
     return _chance_of_leaving(
         len(ranks), n_ranks, float(np.minimum(at_most.cdf(counts), at_most.sf(counts - 1)).min())
     )

@@ -201,7 +201,8 @@ def test_a_null_calibrates_the_bayes_factor(run):
 def test_a_plan_writes_every_factor_and_is_the_same_on_a_cluster(run):
     result = run("plan", PLAN + "null.x = 0", *QUIET, "--seed", 3)
     assert (result.status, result.err) == (0, "")
-    table, factors = brt.read_table("out/plan.csv"), brt.read_table("out/simulations.csv")
+    table = brt.read_table("out/plan.csv")
+    factors = brt.read_table("out/simulations.csv")
     assert len(factors) == 24 and {"plan.png", "report.html"} <= set(contents("out"))
     assert table.query("truth == 'H1'").set_index("size")["p_for_h1"][200] == 1
     methods = Path("out/methods.txt").read_text(encoding="utf-8")

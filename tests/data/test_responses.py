@@ -190,7 +190,9 @@ def test_a_disconnected_design_is_named(read):
 def test_a_simulated_adaptive_test_raises_no_alarm(pool):
     rng = np.random.default_rng(1)
     ability, difficulty = rng.normal(size=1000), rng.normal(size=pool)
-    estimate, scores, rows = np.zeros(1000), np.full((1000, pool), -1), np.arange(1000)
+    estimate = np.zeros(1000)
+    scores = np.full((1000, pool), -1)
+    rows = np.arange(1000)
     for step in range(20):
         item = (
             abs(estimate[:, None] - difficulty) + rng.random(scores.shape) / 5 + 99 * (scores >= 0)
@@ -425,7 +427,9 @@ def test_aligning_looks_at_each_column_name_a_fixed_number_of_times(monkeypatch)
     from bayes_rt.data import columns
 
     frame = pd.DataFrame({f"Q{j}": [0, 1] for j in range(300)})
-    data, seen, folded = Responses.from_wide(frame, scores="Q*"), [], columns._folded
+    data = Responses.from_wide(frame, scores="Q*")
+    seen = []
+    folded = columns._folded
     monkeypatch.setattr(columns, "_folded", lambda name: seen.append(name) or folded(name))
     assert (data.align(frame.rename(columns=str.lower)).scores == data.scores).all()
     assert len(seen) < 30 * 300

@@ -40,7 +40,8 @@ class Case:
     seed: int = 0
 
     def __post_init__(self):
-        rng, shape = np.random.default_rng(self.seed), (self.persons, self.items)
+        rng = np.random.default_rng(self.seed)
+        shape = (self.persons, self.items)
         n_categories = np.maximum(
             rng.integers(2, self.top + 1, self.items), [self.top] + [2] * (self.items - 1)
         )
@@ -82,7 +83,8 @@ class Case:
             groups=np.arange(self.persons) % self.groups,
             group_labels=tuple(map(str, range(self.groups))),
         )
-        sitting, self.law = Sitting.of(design, self.x, self.timed), ItemResponses(self.structure)
+        sitting = Sitting.of(design, self.x, self.timed)
+        self.law = ItemResponses(self.structure)
         scores, times = self.law.respond(sitting, self.p, draw_persons(sitting, self.p, rng), rng)
         # A perfect scorer and, where cells are missing, a person with nothing at all.
         scores[0] = np.where(scores[0] >= 0, n_categories - 1, -1)
@@ -138,8 +140,10 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_each_persons_likelihood_and_moments_equal_brute_force(name):
     case = Case(**CASES[name])
-    integrator, tolerance = Integrator(case.structure, case.sitting), 1e-5 if case.general else 1e-6
-    ours, moments = integrator.log_likelihood(case.p), integrator(case.p).moments
+    integrator = Integrator(case.structure, case.sitting)
+    tolerance = 1e-5 if case.general else 1e-6
+    ours = integrator.log_likelihood(case.p)
+    moments = integrator(case.p).moments
     nodes = 301 if case.general else 1201 if case.timed else 4001
     for person in range(case.persons):
         exact, posteriors = case.exact(person, nodes=nodes)

@@ -32,7 +32,8 @@ class Case:
             frame = frame.assign(subj=np.arange(n) // 7, item=np.arange(n) % 7, w=np.arange(n) % 7 / 3)
         frame = frame.assign(x=(frame.subj + frame.item) % 2 - 0.5, y=rng.lognormal(1, 0.6, n))
         self.trials = read_trials(frame, outcome="y", formulas={"mean": formula}, is_time=False)
-        self.layout, self.law = Layout.of(self.trials), MixedOutcomes(lognormal)
+        self.layout = Layout.of(self.trials)
+        self.law = MixedOutcomes(lognormal)
         self.y = np.log(frame.y.to_numpy()) if lognormal else frame.y.to_numpy()
         k, pairs = self.layout.group_predictors.shape[1], self.layout.group_pairs
         coefficients = rng.normal(size=self.layout.predictors.shape[1])
@@ -112,7 +113,8 @@ def test_draws_of_the_effects_have_the_exact_mean_and_sd(formula):
     posterior = EffectsPosterior(case.law, case.trials.outcome, case.layout)
     draws = [posterior.draw(case.parameters, rng) for _ in range(n)]
     for effect, link in enumerate(links):
-        weights, own = np.linalg.solve(covariance, link.T).T, np.array([draw[effect] for draw in draws])
+        weights = np.linalg.solve(covariance, link.T).T
+        own = np.array([draw[effect] for draw in draws])
         sd = np.sqrt(case.parameters[2][effect] ** 2 - (weights * link).sum(1))
         np.testing.assert_allclose((own.mean(0) - weights @ (case.y - mean)) / sd, 0, atol=4.5 / np.sqrt(n))
         np.testing.assert_allclose(own.std(0) / sd, 1, atol=4.5 / np.sqrt(2 * n))

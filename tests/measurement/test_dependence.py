@@ -48,10 +48,8 @@ def test_kinds_and_correlations_follow_the_loadings(study):
     assert result.items.kind.tolist() == list(KINDS) * 3
     np.testing.assert_allclose(result.items.filter(regex="^p_"), np.tile(np.eye(4), (3, 1)))
     rng = np.random.default_rng(3)
-    general, (g, h, sd) = (
-        rng.normal(size=200_000),
-        (values[name][0] for name in ("general_score_loading", "general_time_loading", "time_sd")),
-    )
+    general = rng.normal(size=200_000)
+    (g, h, sd) = (values[name][0] for name in ("general_score_loading", "general_time_loading", "time_sd"))
     latent = np.corrcoef(g * general + rng.logistic(size=200_000), h * general + rng.normal(0, sd, 200_000))[
         0, 1
     ]
@@ -62,7 +60,9 @@ def test_kinds_and_correlations_follow_the_loadings(study):
 
 def test_shifts_are_the_differences_of_the_curves_and_their_sds_are_honest(study):
     record, values, truth, fit, result = study
-    table, persons, shifts = brt.item_table(fit), result.persons, result.shifts.query("item == 'item3'")
+    table = brt.item_table(fit)
+    persons = result.persons
+    shifts = result.shifts.query("item == 'item3'")
     item = table.query("item == 'item3'").iloc[0]
 
     def shift(ability, general):

@@ -25,7 +25,8 @@ def test_item_fit_and_the_pair_test_equal_their_definitions(missing):
     table, nodes = random_table(rng, MIXED * 2), np.linspace(-9, 9, 601)
     frame = answers(rng, table, rng.normal(size=2000))
     frame = with_holes(rng, frame, missing)
-    weights, probabilities = np.tile(stats.norm.pdf(nodes), (len(frame), 1)), curves(table, nodes)
+    weights = np.tile(stats.norm.pdf(nodes), (len(frame), 1))
+    probabilities = curves(table, nodes)
     for item, p in probabilities.items():
         weights *= np.vstack([p, np.ones(601)])[frame[item].fillna(-1).astype(int)]
     weights /= weights.sum(1, keepdims=True)

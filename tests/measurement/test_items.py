@@ -23,7 +23,8 @@ def table():
 
 @given(seeds)
 def test_curves_and_information_equal_the_plain_formulas(seed):
-    table, theta = random_table(np.random.default_rng(seed), MIXED), np.linspace(-4, 4, 9)
+    table = random_table(np.random.default_rng(seed), MIXED)
+    theta = np.linspace(-4, 4, 9)
     bank, plain = item_bank(table), curves(table, theta)
     above, below = curves(table, theta + 1e-5), curves(table, theta - 1e-5)
     each = brt.information(table, theta, per_item=True)

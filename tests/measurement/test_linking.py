@@ -71,10 +71,8 @@ def test_conversion_tables_match_plink(reference_data, name):
     for case in peer["equating"]:
         setting = next(each for each in peer["linking"] if each["name"] == case["constants_from"])
         result = link(setting, {"SL": "stocking_lord", "MS": "mean_sigma"}[case["method"]])
-        anchors, expected = (
-            "internal" if case["anchors_count_in_score"] else "external",
-            pd.DataFrame(case["table"]),
-        )
+        anchors = "internal" if case["anchors_count_in_score"] else "external"
+        expected = pd.DataFrame(case["table"])
         true = brt.equate(result, anchors=anchors)
         observed = brt.equate(result, "observed_score", anchors=anchors, **case["population"])
         np.testing.assert_allclose(true.equated, expected.true_score_y, atol=1e-4)
@@ -86,7 +84,8 @@ def test_conversion_tables_match_plink(reference_data, name):
 @pytest.mark.parametrize("method", METHODS)
 def test_kolen_and_brennans_outlier_is_flagged(reference_data, method):
     peer, link = peer_forms(reference_data, "kb04")
-    result, without = link(peer["linking"][0], method), peer["linking"][3]["constants"][method]
+    result = link(peer["linking"][0], method)
+    without = peer["linking"][3]["constants"][method]
     assert result.flagged == ["x27"]
     left_out = result.anchors.loc["x27", ["A_without", "B_without"]].astype(float)
     np.testing.assert_allclose(left_out, [without["A"], without["B"]], atol=1e-5)
@@ -108,7 +107,8 @@ def test_an_exact_change_of_scale_is_recovered(seed, A, B, method):
 
 @pytest.mark.parametrize("method", ["haebara", "stocking_lord"])
 def test_curve_methods_find_the_minimum_of_their_criterion(table, method):
-    new, theta = noisy(on_new_scale(table, 1.4, -0.7), np.random.default_rng(1), 0.4), np.linspace(-3, 3, 13)
+    new = noisy(on_new_scale(table, 1.4, -0.7), np.random.default_rng(1), 0.4)
+    theta = np.linspace(-3, 3, 13)
 
     def criterion(point):
         moved = (theta - point[1]) / point[0]
@@ -170,10 +170,8 @@ def test_draws_are_paired_at_random_but_reproducibly(table):
 def test_drift_tests_are_calibrated_and_find_a_shifted_anchor():
     rng = np.random.default_rng(6)
     table = random_table(rng, ["2pl"] * 8 + ["grm"] * 2)
-    new, shifted = (
-        on_new_scale(table, 1.2, 0.5),
-        table.assign(difficulty=table.difficulty + (table.item == "q3")),
-    )
+    new = on_new_scale(table, 1.2, 0.5)
+    shifted = table.assign(difficulty=table.difficulty + (table.item == "q3"))
     sound = [brt.link(posterior(new, rng), posterior(table, rng), "mean_mean").anchors for _ in range(60)]
     # Both bounds are the 99.9% limits of the binomial at the nominal rates.
     assert 0.06 < np.mean([anchors.p_value < 0.1 for anchors in sound]) < 0.14
@@ -188,7 +186,9 @@ def test_drift_tests_are_calibrated_and_find_a_shifted_anchor():
 
 
 def test_observed_score_distribution_equals_enumeration(table):
-    small, theta, weights = table[table.item.isin(["q0", "q1", "q2", "q3"])], [-1, 0.5], np.array([0.3, 0.7])
+    small = table[table.item.isin(["q0", "q1", "q2", "q3"])]
+    theta = [-1, 0.5]
+    weights = np.array([0.3, 0.7])
     probabilities = list(curves(small, theta).values())
     expected = np.zeros(len(small) + 1)
     for pattern in itertools.product(*(range(len(p)) for p in probabilities)):

@@ -23,7 +23,9 @@ def fit_frame(frame, seed=1, group=None, **options):
 def speaking():
     """Four forms of three rated tasks with one listening section; "abler" is form D, 0.5 SD up."""
     rng = np.random.default_rng(1)
-    listening, tables, frames = random_table(rng, ["2pl"] * 40, "listening"), {}, {}
+    listening = random_table(rng, ["2pl"] * 40, "listening")
+    tables = {}
+    frames = {}
     for name, shift in SHIFTS.items():
         tasks = random_table(rng, ["grm"] * 3, f"task{name}", steps=4)
         tasks["difficulty"] = np.tile([-1.5, -0.5, 0.5, 1.5], 3) + shift
@@ -68,7 +70,8 @@ def test_linked_items_and_curves_recover_the_truth(speaking, links):
 
 def test_a_fits_item_table_summarises_its_posterior(speaking):
     frame, fit = speaking[1]["A"], speaking[2]["A"]
-    table, draws = brt.item_table(fit, prob=0.8), fit["posterior"]["discrimination"]
+    table = brt.item_table(fit, prob=0.8)
+    draws = fit["posterior"]["discrimination"]
     first = table[table.step == 1]
     np.testing.assert_allclose(first.discrimination, draws.mean(["chain", "draw"]))
     np.testing.assert_allclose(first.discrimination_lower, draws.quantile(0.1, ["chain", "draw"]))

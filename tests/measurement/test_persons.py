@@ -72,7 +72,8 @@ def test_scores_equal_the_brute_force_mixture(builder, options):
 @pytest.mark.parametrize(("slope", "n_items", "sd"), [(1, 30, 2.0), (4, 10, 1.0), (1, 100, 3.0)])
 @pytest.mark.parametrize("prob", [0.5, 0.89, 0.99])
 def test_intervals_follow_the_skew_of_a_perfect_score(slope, n_items, sd, prob):
-    nodes, shares = np.linspace(-20, 20, 20001), [(1 - prob) / 2, (1 + prob) / 2]
+    nodes = np.linspace(-20, 20, 20001)
+    shares = [(1 - prob) / 2, (1 + prob) / 2]
     weights = stats.norm.pdf(nodes, 0, sd) * stats.logistic.cdf(slope * nodes) ** n_items
     weights /= weights.sum()
     truth = summary_of(nodes, weights, shares)
@@ -95,7 +96,8 @@ def test_thinning_leaves_little_noise():
     rng = np.random.default_rng(2)
     record, values, _ = simulated(rng, "hm", 100, [2, 3] * 8, scores="grm")
     fit = fit_at(record, values, rng, draws=1000, noise=0.08)
-    full, thin = brt.person_scores(fit, max_draws=1000), brt.person_scores(fit, max_draws=50)
+    full = brt.person_scores(fit, max_draws=1000)
+    thin = brt.person_scores(fit, max_draws=50)
     for factor in ("ability", "speed"):
         error = (thin[factor] - full[factor]).abs()
         assert (error / full[f"{factor}_sd"]).max() < 0.02
@@ -139,7 +141,8 @@ def warm_equation(table, row):
             if not np.isnan(row[item]):
                 first, second = (high - low) / 2e-3, (high - 2 * p + low) / 1e-6
                 score += (first / p)[int(row[item])]
-                information, bend = information + (first**2 / p).sum(), bend + (first * second / p).sum()
+                information = information + (first**2 / p).sum()
+                bend = bend + (first * second / p).sum()
         return score + bend / (2 * information), information
 
     return parts
@@ -159,7 +162,8 @@ def test_item_tables_equal_brute_force(seed, mean, sd):
     for person, row in frame.iterrows():
         weights = stats.norm.pdf(nodes, mean, sd) * (nodes[1] - nodes[0])
         weights *= np.prod([probabilities[item][int(y)] for item, y in row.dropna().items()], axis=0)
-        ours, truth = scores.loc[person], summary_of(nodes, weights / weights.sum(), [0.055, 0.945])
+        ours = scores.loc[person]
+        truth = summary_of(nodes, weights / weights.sum(), [0.055, 0.945])
         assert log_likelihood[person] == pytest.approx(np.log(weights.sum()), abs=1e-6)
         np.testing.assert_allclose(ours[["ability", "ability_sd"]].astype(float), truth[:2], atol=1e-5)
         np.testing.assert_allclose(
@@ -184,7 +188,8 @@ def test_the_wle_of_equal_rasch_items_is_the_corrected_logit():
 def test_new_persons_score_as_fitted_ones_do():
     rng = np.random.default_rng(5)
     record, values, _ = simulated(rng, "hm", 50, [2, 3] * 3, groups=2, covariate=True, limit=30)
-    fit, frame = fit_at(record, values, rng, draws=20, noise=0.05), record.data.to_frame()
+    fit = fit_at(record, values, rng, draws=20, noise=0.05)
+    frame = record.data.to_frame()
     fitted = brt.person_scores(fit)
     pd.testing.assert_frame_equal(
         brt.person_scores(fit, frame.iloc[[40, 3]]), fitted.iloc[[40, 3]], atol=1e-3
@@ -199,7 +204,8 @@ def test_new_persons_score_as_fitted_ones_do():
 
 def test_without_times_ability_is_that_of_the_scores_and_without_anything_the_prior():
     record, values, _ = simulated(np.random.default_rng(6), "hm", 20, [2, 3] * 3)
-    fit, frame = fit_at(record, values), record.data.to_frame()[list(record.data.items)]
+    fit = fit_at(record, values)
+    frame = record.data.to_frame()[list(record.data.items)]
     untimed = brt.person_scores(fit, frame)
     np.testing.assert_allclose(
         untimed.ability, brt.person_scores(brt.item_table(fit), frame).ability, atol=1e-5
@@ -218,7 +224,8 @@ def test_a_loaded_fit_of_sampled_persons_agrees_with_its_own_draws(tmp_path):
     model = brt.pcm(record.data, fixed_items=known, persons="sampled")
     brt.save(brt.sample(model, random_seed=1, progress=False), tmp_path / "fit.nc")
     fit = brt.load(tmp_path / "fit.nc")
-    scores, draws = brt.person_scores(fit), fit["posterior"]["ability"].values.reshape(-1, 80)
+    scores = brt.person_scores(fit)
+    draws = fit["posterior"]["ability"].values.reshape(-1, 80)
     np.testing.assert_allclose(scores.ability, draws.mean(0), atol=0.08)
     np.testing.assert_allclose(scores.ability_sd, draws.std(0), rtol=0.08)
 

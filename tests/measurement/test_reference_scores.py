@@ -33,7 +33,8 @@ def read(folder, name, **options):
 def test_pcm_scores_and_item_fit_equal_tam(reference_data):
     tam, table, data = read(reference_data, "timss_pcm")
     sd = tam["ability_variance"] ** 0.5
-    scores, first = brt.person_scores(table, data, ability_sd=sd), pd.DataFrame(tam["persons_first20"])
+    scores = brt.person_scores(table, data, ability_sd=sd)
+    first = pd.DataFrame(tam["persons_first20"])
     np.testing.assert_allclose(
         scores[["ability", "ability_sd", "wle", "wle_se"]][:20],
         first[["eap", "eap_sd", "wle", "wle_se"]],
@@ -64,7 +65,8 @@ def test_log_likelihood_by_country_equals_tam(reference_data):
 @pytest.mark.parametrize("name", ["timss_gpcm", "science_grm"])
 def test_scores_and_q3_equal_mirt(reference_data, name):
     mirt, table, data = read(reference_data, name)
-    scores, first = brt.person_scores(table, data), pd.DataFrame(mirt["persons_first20"])
+    scores = brt.person_scores(table, data)
+    first = pd.DataFrame(mirt["persons_first20"])
     np.testing.assert_allclose(scores[["ability", "ability_sd"]][:20], first[["eap", "eap_sd"]], atol=1e-5)
     # mirt divides the variance of the EAPs by N - 1.
     odds = mirt["eap_reliability"] / (1 - mirt["eap_reliability"]) * (1 - 1 / len(scores))

@@ -12,19 +12,23 @@ FRAME = trial_frame()
 
 def by_bayes_rule(values, with_accuracy=True):
     """Draws by trials."""
-    x, right, log_time = FRAME["x"].to_numpy(), FRAME["acc"].to_numpy(), np.log(FRAME["rt"].to_numpy())
+    x = FRAME["x"].to_numpy()
+    right = FRAME["acc"].to_numpy()
+    log_time = np.log(FRAME["rt"].to_numpy())
     mean = values[:, [0]] + values[:, [1]] * x + values[:, 4 + FRAME["subj"].map(SUBJECTS.index).to_numpy()]
     engaged = special.expit(values[:, [3]]) * stats.norm.pdf(log_time, mean, 0.3)
     guess = special.expit(-values[:, [3]]) * stats.norm.pdf(log_time, values[:, [2]], 0.5)
     if with_accuracy:
-        engaged, guess = engaged * stats.bernoulli.pmf(right, 0.95), guess * stats.bernoulli.pmf(right, 0.25)
+        engaged = engaged * stats.bernoulli.pmf(right, 0.95)
+        guess = guess * stats.bernoulli.pmf(right, 0.25)
     return guess / (engaged + guess)
 
 
 @pytest.mark.parametrize("correct", ["acc", None])
 def test_guess_probabilities_follow_bayes_rule(correct):
     fit, values = mixture_fit(FRAME, correct=correct)
-    table, expected = brt.guess_probabilities(fit), by_bayes_rule(values, bool(correct))
+    table = brt.guess_probabilities(fit)
+    expected = by_bayes_rule(values, bool(correct))
     assert table.index.equals(FRAME.index) and table["rt"].equals(FRAME["rt"])
     np.testing.assert_allclose(table["p_guess"], expected.mean(0), atol=1e-9)
     np.testing.assert_allclose(table["p_guess_sd"], expected.std(0, ddof=1), atol=1e-9)

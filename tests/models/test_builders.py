@@ -78,7 +78,8 @@ def test_a_default_slope_prior_follows_the_unit_of_its_predictor():
 
 
 def test_a_covariate_far_from_zero_is_refused():
-    data, year = simulated(brt.pcm(TIMED), 0)[0], pd.DataFrame({"year": np.arange(1990, 2010)})
+    data = simulated(brt.pcm(TIMED), 0)[0]
+    year = pd.DataFrame({"year": np.arange(1990, 2010)})
     with pytest.raises(ValueError, match="Subtract a typical value"):
         brt.pcm(data, covariates=year)
     assert "ability_effect" in free_names(brt.pcm(data, covariates=year - 2000))
@@ -112,17 +113,17 @@ def test_rating_scale_offsets_sum_to_zero_and_are_shared():
 
 def test_three_correlated_effects_have_lkj_marginals():
     design = brt.latin_square(subjects=4, items=4, conditions={"x": [-0.5, 0.5], "w": [-1, 1]})
-    simulator, rng = (
-        Simulator(brt.mixed_model("rt ~ (x + w|subj)", design, time_unit="ms")),
-        np.random.default_rng(1),
-    )
+    simulator = Simulator(brt.mixed_model("rt ~ (x + w|subj)", design, time_unit="ms"))
+    rng = np.random.default_rng(1)
     for draws in np.array([simulator(rng).truth["corr"] for _ in range(1500)]).T:
         assert stats.kstest(draws, stats.beta(2.5, 2.5, loc=-1, scale=2).cdf).pvalue > 1e-3
 
 
 def test_a_recipe_counts_only_while_the_model_is_the_one_built():
     data = simulated(brt.pcm(TIMED), 0)[0]
-    extended, weighted, changed = brt.pcm(data), brt.pcm(data), brt.pcm(data)
+    extended = brt.pcm(data)
+    weighted = brt.pcm(data)
+    changed = brt.pcm(data)
     assert recipe_of(extended).record.builder == "pcm"
     with extended:
         pm.Normal("extra")
@@ -153,7 +154,9 @@ def test_the_sampled_form_integrates_to_the_integrated_one(scores):
         program = Program(terms, model.free_RVs)
         return lambda **own: sum(program({rv: np.asarray((truth | own)[rv.name]) for rv in model.free_RVs}))
 
-    sampled, z, rho = likelihood("sampled"), np.linspace(-6, 6, 25), truth["ability_speed_corr"]
+    sampled = likelihood("sampled")
+    z = np.linspace(-6, 6, 25)
+    rho = truth["ability_speed_corr"]
     grid = [
         sampled(ability=[a], speed=[0.3 * (rho * a + np.sqrt(1 - rho**2) * e)])
         + stats.norm.logpdf([a, e]).sum()

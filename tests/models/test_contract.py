@@ -182,10 +182,8 @@ def exact_log_likelihood(record, t):
             + t["subj_engaged_Intercept"][subj]
             + f.x * (t["engaged_x"] + t["subj_engaged_x"][subj])
         )
-        guess, p = (
-            t["guess_Intercept"] + t["subj_guess_Intercept"][subj],
-            special.expit(special.logit(t["p_engaged"]) + f.w * t["engagement_w"]),
-        )
+        guess = t["guess_Intercept"] + t["subj_guess_Intercept"][subj]
+        p = special.expit(special.logit(t["p_engaged"]) + f.w * t["engagement_w"])
         first = stats.lognorm.pdf(
             data.outcome, t["engaged_sigma"], scale=np.exp(engaged)
         ) * stats.bernoulli.pmf(data.correct, t["p_correct"])
@@ -229,10 +227,8 @@ def test_swapped_data_of_another_size_give_the_density_of_a_fresh_model_without_
         if recipe.record.covariates or recipe.record.builder == "guessing_mixture"
         else data.take(np.arange(23))
     )
-    swapped, fresh = (
-        Posterior(posterior.compiled, recipe.family.observations(data)),
-        Posterior(CompiledModel(build(data, priors=recipe.record.priors))),
-    )
+    swapped = Posterior(posterior.compiled, recipe.family.observations(data))
+    fresh = Posterior(CompiledModel(build(data, priors=recipe.record.priors)))
     assert fresh.address == posterior.address
     assert swapped(swapped.flatten(truth))[0] == pytest.approx(fresh(fresh.flatten(truth))[0], abs=1e-9)
     assert swapped(swapped.flatten(truth))[0] != posterior(posterior.flatten(truth))[0]

@@ -40,17 +40,13 @@ def lkj_alone():
 
 def lkj_in_a_builder():
     """Only the correlation is free, so one-dimensional quadrature of the dense normal gives the answer."""
-    design, fixed = (
-        brt.latin_square(subjects=10, items=4, conditions={"x": [-0.5, 0.5]}),
-        {"Intercept": 0, "sigma": 0.5, "sd": 1},
-    )
+    design = brt.latin_square(subjects=10, items=4, conditions={"x": [-0.5, 0.5]})
+    fixed = {"Intercept": 0, "sigma": 0.5, "sd": 1}
     frame = brt.simulate(
         brt.mixed_model("y ~ (x|subj)", design, family="normal", priors=fixed), {"corr": 0.7}, random_seed=1
     )
-    z, same = (
-        np.column_stack([np.ones(40), frame.x]),
-        np.equal.outer(frame.subj.to_numpy(), frame.subj.to_numpy()),
-    )
+    z = np.column_stack([np.ones(40), frame.x])
+    same = np.equal.outer(frame.subj.to_numpy(), frame.subj.to_numpy())
 
     def density(r):
         return (
@@ -121,7 +117,8 @@ def known_sigma(y, mean):
 
 
 def test_gibsonwu_by_both_routes(reference_data):
-    alternative, null = real_data.gibsonwu(reference_data), real_data.gibsonwu(reference_data, x=0)
+    alternative = real_data.gibsonwu(reference_data)
+    null = real_data.gibsonwu(reference_data, x=0)
     quick, bridged = (
         brt.bayes_factor(alternative, null, method=method, mcse=0.02, random_seed=1)
         for method in ("auto", "bridge")
@@ -201,7 +198,9 @@ def test_the_times_only_mixture_against_one_lognormal():
         return np.exp(-0.5 * ((log_times - mean) / sd) ** 2) / sd
 
     def averages():
-        engaged, sigmas, share = rng.normal(6.4, 1, n), rng.lognormal(-0.9, 0.45, (2, n)), rng.beta(8, 2, n)
+        engaged = rng.normal(6.4, 1, n)
+        sigmas = rng.lognormal(-0.9, 0.45, (2, n))
+        share = rng.beta(8, 2, n)
         guess = 6.4 + special.ndtri(rng.random(n) * special.ndtr(engaged - 6.4))
         both = share * normal(engaged, sigmas[0]) + (1 - share) * normal(guess, sigmas[1])
         return both.prod(0).mean(), normal(rng.normal(6.4, 1.2, n), abs(rng.normal(0, 0.8, n))).prod(0).mean()

@@ -103,13 +103,15 @@ def test_large_data_are_checked_on_a_part():
 
 @given(st.integers(0, 1000), st.floats(0, 0.6))
 def test_statistics_match_pandas(seed, missing):
-    rng, layout = np.random.default_rng(seed), design(persons=30, items=4, categories=3, time_unit="s").layout
+    rng = np.random.default_rng(seed)
+    layout = design(persons=30, items=4, categories=3, time_unit="s").layout
     scores = pd.DataFrame(rng.integers(0, 3, (30, 4))).mask(rng.random((30, 4)) < missing)
     times = pd.DataFrame(rng.lognormal(size=(30, 4))).mask(rng.random((30, 4)) < missing)
     data = layout.with_outcomes(scores.fillna(-1).to_numpy(), times.to_numpy())
     with np.errstate(all="ignore"):
         found = {(one.name, one.by): one.values for one in statistics_for(data)(data)}
-    sums, both = scores.dropna(how="all").sum(axis=1), scores.notna() & times.notna()
+    sums = scores.dropna(how="all").sum(axis=1)
+    both = scores.notna() & times.notna()
     residuals = [(own - own.mean()).T for own in (scores[both], np.log(times[both]))]
     first, second = ((own - own.mean()).T for own in residuals)
     expected = {

@@ -48,8 +48,10 @@ def regression():
     wide = brt.Prior("Normal", mu=0, sigma=3)
     priors = {"Intercept": wide, "x": wide, "sigma": 1, "sd": 1}
     model = brt.mixed_model("y ~ x + (1|subj)", trials, family="normal", priors=priors)
-    matrix, subjects = np.column_stack([np.ones(48), trials["x"]]), trials["subj"].to_numpy()
-    noise, y = np.eye(48) + (subjects[:, None] == subjects), trials["y"].to_numpy()
+    matrix = np.column_stack([np.ones(48), trials["x"]])
+    subjects = trials["subj"].to_numpy()
+    noise = np.eye(48) + (subjects[:, None] == subjects)
+    y = trials["y"].to_numpy()
     precision = np.linalg.inv(noise + 9 * matrix @ matrix.T)
     exact = stats.norm.logpdf(precision @ y / np.diag(precision), scale=np.diag(precision) ** -0.5)
     weighted = np.linalg.solve(noise, matrix).T
@@ -125,8 +127,10 @@ def maximum_of(model):
 
 
 def test_the_maximum_does_not_depend_on_the_priors():
-    data, tight = responses(rasch_scores()), {"discrimination": brt.Prior("LogNormal", mu=-1, sigma=0.01)}
-    plain, held = maximum_of(brt.gpcm(data)), maximum_of(brt.gpcm(data, priors=tight))
+    data = responses(rasch_scores())
+    tight = {"discrimination": brt.Prior("LogNormal", mu=-1, sigma=0.01)}
+    plain = maximum_of(brt.gpcm(data))
+    held = maximum_of(brt.gpcm(data, priors=tight))
     assert held.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-4)
 
 

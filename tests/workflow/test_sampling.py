@@ -115,10 +115,8 @@ def test_diagnostics_are_arvizs(shift):
         rng.standard_t(3, (4, 250, 3)).cumsum(1) * 0.05 + rng.normal(size=(4, 250, 3)), 2, axis=1
     )
     draws[0] += shift
-    mixing, data = (
-        measure_mixing({"x": draws, "fixed": np.ones((4, 500))}),
-        az.from_dict({"posterior": {"x": draws}}),
-    )
+    mixing = measure_mixing({"x": draws, "fixed": np.ones((4, 500))})
+    data = az.from_dict({"posterior": {"x": draws}})
     assert mixing.r_hat == pytest.approx(float(az.rhat(data)["x"].max()), abs=1e-6)
     assert mixing.ess == pytest.approx(float(az.ess(data)["x"].min()), rel=1e-6)
 
@@ -164,7 +162,8 @@ def test_other_data_and_other_prior_values_compile_nothing_but_another_graph_doe
     monkeypatch.setattr(compilation, "compile_graph", None)
     assert posterior_of(brt.pcm(rating_scale(brt.pcm, 50, 3, 3, seed=3)[0])).size == 7
     monkeypatch.undo()
-    first, second = posterior_of(regression(10.0)), posterior_of(regression(2.0))
+    first = posterior_of(regression(10.0))
+    second = posterior_of(regression(2.0))
     change = stats.norm(0, 2).logpdf([1, 1]).sum() - stats.norm(0, 10).logpdf([1, 1]).sum()
     assert second(np.ones(2))[0] - first(np.ones(2))[0] == pytest.approx(change)
 

@@ -57,7 +57,8 @@ def speed_grid(
 ) -> SpeedGrid:
     """The grid for a group. It has no nodes if no time is censored, or if it would be too large."""
     first, last = col.group_rows(packed, group)
-    general, sd = part(values, packed, at.GENERAL_TIME_LOADING), part(values, packed, at.TIME_SD)
+    general = part(values, packed, at.GENERAL_TIME_LOADING)
+    sd = part(values, packed, at.TIME_SD)
     n_items = sd.size if censored_items(packed, first, last).size else 0
     layers, nodes = outer.size if general.size else 1, np.empty(0)
     if n_items:
@@ -69,7 +70,8 @@ def speed_grid(
         nodes = lay_nodes(low - 1.2 * reach, high + reach, spacing, VECTOR)
         if nodes.size * (layers * n_items + outer.size) > _MAX_TABLE:
             nodes = np.empty(0)
-    arguments, shape = np.empty((n_items, 3)), (n_items, layers, nodes.size)
+    arguments = np.empty((n_items, 3))
+    shape = (n_items, layers, nodes.size)
     for j in range(n_items):
         start = part(values, packed, at.TIME_INTENSITY)[j] - reals(packed, at.LOG_LIMIT)[0]
         arguments[j, _START] = start / sd[j]
@@ -184,7 +186,8 @@ def _weigh_window(person: Any, items: Any, nodes: Any, curve: Any, grid: SpeedGr
         firsts[q] = int(min(max(centre + 1 - 0.5 * width, 0.0), speeds.size - width))
 
     # What does not depend on the outer node is summed once.
-    left, right = min(firsts[low], firsts[high - 1]), max(firsts[low], firsts[high - 1]) + width
+    left = min(firsts[low], firsts[high - 1])
+    right = max(firsts[low], firsts[high - 1]) + width
     shared, reached = grid.scratch[0, left:right], speeds[left:]
     for s in range(shared.size):
         shared[s] = reached[s] * (person[col.SPEED_LINEAR] - 0.5 * precision * reached[s])
@@ -217,7 +220,8 @@ def settle_censored(
     if not width:
         return -1
     speeds, firsts, speed_mass = grid.nodes, grid.firsts, grid.scratch[1]
-    left, right = min(firsts[low], firsts[high - 1]), max(firsts[low], firsts[high - 1]) + width
+    left = min(firsts[low], firsts[high - 1])
+    right = max(firsts[low], firsts[high - 1]) + width
     fill(mass, 0.0)
     fill(speed_mass, 0.0)
     product = 0.0
@@ -269,7 +273,9 @@ def pull_censoring(
                 by_speed += weights[s] * slopes[s] * speeds[s]
             total, by_outer = total + own, by_outer + own * outer[layer]
         argument, sd = grid.arguments[j], part(values, packed, at.TIME_SD)[j]
-        by_argument = argument[_START] * total + argument[_BY_OUTER] * by_outer + argument[_BY_SPEED] * by_speed
+        by_argument = (
+            argument[_START] * total + argument[_BY_OUTER] * by_outer + argument[_BY_SPEED] * by_speed
+        )
         part(gradient, packed, at.TIME_INTENSITY)[j] += total / sd
         part(gradient, packed, at.SPEED_LOADING)[j] -= by_speed / sd
         part(gradient, packed, at.TIME_SD)[j] -= by_argument / sd

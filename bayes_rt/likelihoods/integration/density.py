@@ -27,7 +27,8 @@ def _is_valid(values: np.ndarray, packed: Any) -> bool:
         for value in part(values, packed, field):
             if not value > 1e-100:
                 return False
-    intercepts, step_start = part(values, packed, at.INTERCEPT), integers(packed, at.STEP_START)
+    intercepts = part(values, packed, at.INTERCEPT)
+    step_start = integers(packed, at.STEP_START)
     for j in range(step_start.size - 1):
         for h in range(step_start[j] + 1, step_start[j + 1]):
             if integers(packed, at.GRADED)[j] and not intercepts[h] < intercepts[h - 1]:
@@ -38,7 +39,9 @@ def _is_valid(values: np.ndarray, packed: Any) -> bool:
 
 @loop
 def _total(values: np.ndarray, packed: Any, persons: np.ndarray, gradient: np.ndarray) -> float:
-    total, counts, reached = 0.0, reals(packed, at.WEIGHT), reals(packed, at.REACHED)
+    total = 0.0
+    counts = reals(packed, at.WEIGHT)
+    reached = reals(packed, at.REACHED)
     for row in range(counts.size):
         total += counts[row] * persons[row, col.LOG_LIKELIHOOD]
     for h in range(reached.size):
@@ -49,8 +52,10 @@ def _total(values: np.ndarray, packed: Any, persons: np.ndarray, gradient: np.nd
 
 @numba.njit(inline="always")
 def _log_likelihood(integrate: Any, parameters: Any, derivatives: Any, packed: Any, report: Any) -> float:
-    size, n_rows = integers(packed, at.PARAMETER_START)[-1], reals(packed, at.WEIGHT).size
-    values, gradient = numba.carray(parameters, size, np.float64), numba.carray(derivatives, size, np.float64)
+    size = integers(packed, at.PARAMETER_START)[-1]
+    n_rows = reals(packed, at.WEIGHT).size
+    values = numba.carray(parameters, size, np.float64)
+    gradient = numba.carray(derivatives, size, np.float64)
     if not _is_valid(values, packed):
         return -math.inf
     drawing = not is_null(report)

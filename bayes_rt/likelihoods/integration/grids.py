@@ -59,7 +59,8 @@ def lay_nodes(low: float, high: float, spacing: float, multiple: int) -> np.ndar
 def column_range(persons: np.ndarray, column: int) -> tuple[float, float]:
     low, high = math.inf, -math.inf
     for row in range(persons.shape[0]):
-        low, high = min(low, persons[row, column]), max(high, persons[row, column])
+        low = min(low, persons[row, column])
+        high = max(high, persons[row, column])
     return low, high
 
 
@@ -87,9 +88,12 @@ def _largest_variance(intercepts: np.ndarray) -> float:
 @step
 def score_precision(values: np.ndarray, packed: Any, group: int, field: int) -> float:
     """A bound on what any person's scores add to the precision of the factor with these loadings."""
-    loadings, intercepts = part(values, packed, field), part(values, packed, at.INTERCEPT)
-    step_start, graded = integers(packed, at.STEP_START), integers(packed, at.GRADED)
-    curvature, steepest = np.zeros(intercepts.size + loadings.size + 1), 0.0
+    loadings = part(values, packed, field)
+    intercepts = part(values, packed, at.INTERCEPT)
+    step_start = integers(packed, at.STEP_START)
+    graded = integers(packed, at.GRADED)
+    curvature = np.zeros(intercepts.size + loadings.size + 1)
+    steepest = 0.0
     for j in range(loadings.size):
         first, top, square = step_start[j] + j, step_start[j + 1] - step_start[j], loadings[j] * loadings[j]
         variance = 0.25
@@ -102,8 +106,11 @@ def score_precision(values: np.ndarray, packed: Any, group: int, field: int) -> 
             curvature[first] = square * variance
             curvature[-1] += square * variance
         steepest = max(steepest, square * variance)
-    patterns, cell_start = integers(packed, at.GROUP_PATTERN_START), integers(packed, at.PATTERN_CELL_START)
-    cells, signs, largest = integers(packed, at.CELL), reals(packed, at.CELL_SIGN), 0.0
+    patterns = integers(packed, at.GROUP_PATTERN_START)
+    cell_start = integers(packed, at.PATTERN_CELL_START)
+    cells = integers(packed, at.CELL)
+    signs = reals(packed, at.CELL_SIGN)
+    largest = 0.0
     for pattern in range(patterns[group], patterns[group + 1]):
         total = 0.0
         for place in range(cell_start[pattern], cell_start[pattern + 1]):

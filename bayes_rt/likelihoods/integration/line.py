@@ -84,20 +84,21 @@ def integrate_line(
     weights = no_weights(packed, table, every_item)
     n_coarse = nodes.size // STRIDE + 1
     # Padded to whole vectors; the padding is summed but never read.
-    coarse_table, coarse = (
-        np.zeros((table.shape[0], -(-n_coarse // VECTOR) * VECTOR)),
-        np.empty((3, n_coarse + VECTOR)),
-    )
+    coarse_table = np.zeros((table.shape[0], -(-n_coarse // VECTOR) * VECTOR))
+    coarse = np.empty((3, n_coarse + VECTOR))
     coarse_nodes, coarse_curve = coarse[0, :n_coarse], coarse[1, : coarse_table.shape[1]]
     for q in range(n_coarse):
         node = min(q * STRIDE, nodes.size - 1)
         coarse_nodes[q] = nodes[node]
         for cell in range(table.shape[0]):
             coarse_table[cell, q] = table[cell, node]
-    curve, mass, own = np.empty(nodes.size), np.empty(nodes.size), np.empty(nodes.size)
+    curve = np.empty(nodes.size)
+    mass = np.empty(nodes.size)
+    own = np.empty(nodes.size)
     windows = np.empty((persons.shape[0], 3))
 
-    patterns, pattern_rows = integers(packed, at.GROUP_PATTERN_START), integers(packed, at.PATTERN_ROW_START)
+    patterns = integers(packed, at.GROUP_PATTERN_START)
+    pattern_rows = integers(packed, at.PATTERN_ROW_START)
     counts = reals(packed, at.WEIGHT)
     for pattern in range(patterns[group], patterns[group + 1]):
         pattern_curve(packed, pattern, coarse_table, 0, coarse_curve)
@@ -106,7 +107,8 @@ def integrate_line(
             if censored_items(packed, row, row + 1).size:
                 start, stop = 0, nodes.size
             elif _find_window(persons[row], coarse_nodes, coarse_curve, coarse[2], windows[row]):
-                start, stop = min(start, int(windows[row, 0])), max(stop, int(windows[row, 1]))
+                start = min(start, int(windows[row, 0]))
+                stop = max(stop, int(windows[row, 1]))
             else:
                 return TOO_NARROW
         pattern_curve(packed, pattern, table, start, curve[start:stop])
@@ -119,7 +121,9 @@ def integrate_line(
                     return TOO_NARROW
                 add_scaled(mass, own, 1.0)
                 continue
-            first, last, top = int(windows[row, 0]), int(windows[row, 1]), windows[row, 2]
+            first = int(windows[row, 0])
+            last = int(windows[row, 1])
+            top = windows[row, 2]
             linear, precision = without_speed(person)
             weigh(nodes[first:last], curve[first:], linear, precision, top, own)
             total, _ = settle_uncensored(

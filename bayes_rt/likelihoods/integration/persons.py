@@ -42,7 +42,8 @@ DRAW = 4
 
 @inline
 def group_rows(packed: Any, group: int) -> tuple[int, int]:
-    patterns, rows = integers(packed, at.GROUP_PATTERN_START), integers(packed, at.PATTERN_ROW_START)
+    patterns = integers(packed, at.GROUP_PATTERN_START)
+    rows = integers(packed, at.PATTERN_ROW_START)
     return rows[patterns[group]], rows[patterns[group + 1]]
 
 
@@ -63,7 +64,8 @@ _BY_SPEED, _BY_GENERAL = 6, 7
 
 @step
 def _time_items(values: np.ndarray, packed: Any) -> np.ndarray:
-    sd, general = part(values, packed, at.TIME_SD), part(values, packed, at.GENERAL_TIME_LOADING)
+    sd = part(values, packed, at.TIME_SD)
+    general = part(values, packed, at.GENERAL_TIME_LOADING)
     items = np.zeros((5, sd.size))
     for j in range(sd.size):
         items[_INTENSITY, j] = part(values, packed, at.TIME_INTENSITY)[j]
@@ -104,7 +106,8 @@ def _add_times(
 @inline
 def _population(values: np.ndarray, packed: Any, group: int) -> tuple[float, float, float]:
     """The SDs and the correlation. A model without times gets a speed that nothing depends on."""
-    speed_sd, correlation = part(values, packed, at.SPEED_SD), part(values, packed, at.CORRELATION)
+    speed_sd = part(values, packed, at.SPEED_SD)
+    correlation = part(values, packed, at.CORRELATION)
     ability_sd = part(values, packed, at.ABILITY_SD)[group]
     return ability_sd, speed_sd[0] if speed_sd.size else 1.0, correlation[0] if correlation.size else 0.0
 
@@ -112,17 +115,20 @@ def _population(values: np.ndarray, packed: Any, group: int) -> tuple[float, flo
 @step
 def gather_evidence(values: np.ndarray, packed: Any, persons: np.ndarray) -> None:
     """Fill in the Gaussian part of each person's integrand: the prior, the times and the score sums."""
-    slope, general = part(values, packed, at.DISCRIMINATION), part(values, packed, at.GENERAL_SCORE_LOADING)
+    slope = part(values, packed, at.DISCRIMINATION)
+    general = part(values, packed, at.GENERAL_SCORE_LOADING)
     bifactor, items = general.size > 0, _time_items(values, packed)
     timed, second = items.shape[1] > 0, general if general.size else slope
-    ability_effect, speed_effect = (
-        part(values, packed, at.ABILITY_EFFECT),
-        part(values, packed, at.SPEED_EFFECT),
-    )
-    covariates, scores = reals(packed, at.COVARIATES), small_integers(packed, at.SCORE)
-    row_runs, run_item = integers(packed, at.ROW_RUN_START), integers(packed, at.RUN_ITEM)
-    run_start, log_times = integers(packed, at.RUN_START), reals(packed, at.LOG_TIME)
-    row_censored, censored = integers(packed, at.ROW_CENSORED_START), integers(packed, at.CENSORED_ITEM)
+    ability_effect = part(values, packed, at.ABILITY_EFFECT)
+    speed_effect = part(values, packed, at.SPEED_EFFECT)
+    covariates = reals(packed, at.COVARIATES)
+    scores = small_integers(packed, at.SCORE)
+    row_runs = integers(packed, at.ROW_RUN_START)
+    run_item = integers(packed, at.RUN_ITEM)
+    run_start = integers(packed, at.RUN_START)
+    log_times = reals(packed, at.LOG_TIME)
+    row_censored = integers(packed, at.ROW_CENSORED_START)
+    censored = integers(packed, at.CENSORED_ITEM)
     for group in range(part(values, packed, at.ABILITY_SD).size):
         ability_sd, speed_sd, rho = _population(values, packed, group)
         free = 1 - rho * rho
@@ -136,7 +142,8 @@ def gather_evidence(values: np.ndarray, packed: Any, persons: np.ndarray) -> Non
         first, last = group_rows(packed, group)
         for row in range(first, last):
             person, own = persons[row], covariates[row * ability_effect.size :]
-            ability, speed = group_ability + dot(ability_effect, own), group_speed + dot(speed_effect, own)
+            ability = group_ability + dot(ability_effect, own)
+            speed = group_speed + dot(speed_effect, own)
             on_ability, on_general = p_ability * ability + p_cross * speed, 0.0
             person[PRIOR_ABILITY], person[PRIOR_SPEED] = ability, speed
             person[SPEED_LINEAR] = p_speed * speed + p_cross * ability
@@ -204,12 +211,10 @@ def take_moments(nodes: np.ndarray, weights: np.ndarray, moments: np.ndarray) ->
         third += square * x
         fourth += square * x * x
     scale = 1 / total
-    moments[0], moments[1], moments[2], moments[3] = (
-        first * scale,
-        second * scale,
-        third * scale,
-        fourth * scale,
-    )
+    moments[0] = first * scale
+    moments[1] = second * scale
+    moments[2] = third * scale
+    moments[3] = fourth * scale
     return total
 
 
@@ -278,16 +283,15 @@ def _credit_times(
     values: np.ndarray, packed: Any, items: Any, sums: Any, totals: Any, gradient: np.ndarray
 ) -> None:
     """Add the time parameters' gradient, from the expected residuals e = log time - its mean."""
-    plain, d_general = reals(packed, at.TIME_SUMS), part(gradient, packed, at.GENERAL_TIME_LOADING)
+    plain = reals(packed, at.TIME_SUMS)
+    d_general = part(gradient, packed, at.GENERAL_TIME_LOADING)
     for j in range(items.shape[1]):
         count, speed, speed_square = totals[0] + sums[0, j], totals[1] + sums[1, j], totals[2] + sums[2, j]
         eta, eta_square, cross = totals[3] + sums[3, j], totals[4] + sums[4, j], totals[5] + sums[5, j]
-        intensity, f, h, weight = (
-            items[_INTENSITY, j],
-            items[_LOADING, j],
-            items[_GENERAL, j],
-            items[_WEIGHT, j],
-        )
+        intensity = items[_INTENSITY, j]
+        f = items[_LOADING, j]
+        h = items[_GENERAL, j]
+        weight = items[_WEIGHT, j]
         # Sums of r = log time - intensity: alone, squared, and by each factor.
         r = plain[2 * j] - count * intensity
         r_square = plain[2 * j + 1] - intensity * (plain[2 * j] + r)
@@ -306,17 +310,19 @@ def _credit_times(
 @step
 def spread_gradient(values: np.ndarray, packed: Any, persons: np.ndarray, gradient: np.ndarray) -> None:
     """Add the gradient of the Gaussian part, from each person's moments."""
-    d_slope, d_general = (
-        part(gradient, packed, at.DISCRIMINATION),
-        part(gradient, packed, at.GENERAL_SCORE_LOADING),
-    )
+    d_slope = part(gradient, packed, at.DISCRIMINATION)
+    d_general = part(gradient, packed, at.GENERAL_SCORE_LOADING)
     bifactor, items = d_general.size > 0, _time_items(values, packed)
-    timed, sums = items.shape[1] > 0, np.zeros((_BY_GENERAL + 1, items.shape[1]))
+    timed = items.shape[1] > 0
+    sums = np.zeros((_BY_GENERAL + 1, items.shape[1]))
     d_ability_effect = part(gradient, packed, at.ABILITY_EFFECT)
     d_speed_effect = part(gradient, packed, at.SPEED_EFFECT)
-    covariates, scores = reals(packed, at.COVARIATES), small_integers(packed, at.SCORE)
-    row_runs, run_item = integers(packed, at.ROW_RUN_START), integers(packed, at.RUN_ITEM)
-    run_start, log_times = integers(packed, at.RUN_START), reals(packed, at.LOG_TIME)
+    covariates = reals(packed, at.COVARIATES)
+    scores = small_integers(packed, at.SCORE)
+    row_runs = integers(packed, at.ROW_RUN_START)
+    run_item = integers(packed, at.RUN_ITEM)
+    run_start = integers(packed, at.RUN_START)
+    log_times = reals(packed, at.LOG_TIME)
     weights, totals = reals(packed, at.WEIGHT), np.zeros(_BY_SPEED)
     for group in range(part(values, packed, at.ABILITY_SD).size):
         ability_sd, speed_sd, rho = _population(values, packed, group)

@@ -33,10 +33,8 @@ _MAX_BATCH = 256
 def _odds(values: np.ndarray, packed: Any, item: int, ability: Any, general: Any, out: np.ndarray) -> None:
     """The factors of a two-category item's odds: along ability in out[0], the general factor in out[1]."""
     intercept = part(values, packed, at.INTERCEPT)[integers(packed, at.STEP_START)[item]]
-    slope, loading = (
-        part(values, packed, at.DISCRIMINATION)[item],
-        part(values, packed, at.GENERAL_SCORE_LOADING)[item],
-    )
+    slope = part(values, packed, at.DISCRIMINATION)[item]
+    loading = part(values, packed, at.GENERAL_SCORE_LOADING)[item]
     by_ability, by_general = out[0], out[1]
     for q in range(ability.size):
         by_ability[q] = exp(slope * ability[q] + intercept)
@@ -51,8 +49,10 @@ def _log_odds_bounds(values: np.ndarray, packed: Any, ability: np.ndarray, gener
     Such an item has two categories and enters only through the table's total. Its odds are an outer
     product, so it costs one multiplication a node in place of an exponential and a logarithm.
     """
-    slope, loading = part(values, packed, at.DISCRIMINATION), part(values, packed, at.GENERAL_SCORE_LOADING)
-    step_start, listed = integers(packed, at.STEP_START), integers(packed, at.LISTED)
+    slope = part(values, packed, at.DISCRIMINATION)
+    loading = part(values, packed, at.GENERAL_SCORE_LOADING)
+    step_start = integers(packed, at.STEP_START)
+    listed = integers(packed, at.LISTED)
     bounds = np.zeros(slope.size)
     for j in range(slope.size):
         bound = 1 + abs(part(values, packed, at.INTERCEPT)[step_start[j]])
@@ -68,7 +68,8 @@ def _log_odds_bounds(values: np.ndarray, packed: Any, ability: np.ndarray, gener
 def _add_untabled(
     values: np.ndarray, packed: Any, ability: Any, general: Any, bounds: Any, total: Any
 ) -> None:
-    odds, product = np.empty((2, max(ability.size, general.size))), np.ones(total.size)
+    odds = np.empty((2, max(ability.size, general.size)))
+    product = np.ones(total.size)
     held = 0.0
     for j in range(bounds.size):
         if bounds[j]:
@@ -124,7 +125,8 @@ def _settle_general(
     ability, general = axes
     zero, curve, posterior = scratch[0], scratch[1], scratch[2, : general.size]
     for i in range(given_r.shape[0]):
-        person, items = persons[first + i], censored_items(packed, first + i, first + i + 1)
+        person = persons[first + i]
+        items = censored_items(packed, first + i, first + i + 1)
         factor, scores = along_r[i], given_r[i]
         tilt, total = person[col.GENERAL_TILT] - persons[first, col.GENERAL_TILT], 1.0
         if items.size:
@@ -197,7 +199,9 @@ def _integrate_batch(
     for node in range(flat.size):
         flat[node] = exp(flat[node] - top)
 
-    along_q, along_r, zero = np.empty((n, n_q)), np.empty((n, n_r)), np.zeros(max(n_q, n_r))
+    along_q = np.empty((n, n_q))
+    along_r = np.empty((n, n_r))
+    zero = np.zeros(max(n_q, n_r))
     for i in range(n):
         weigh(ability, zero, persons[first + i, col.ABILITY_TILT] - tilt_q, 0.0, 0.0, along_q[i])
     axes, scratch = (ability, general), np.zeros((3, max(n_q, n_r)))
@@ -226,7 +230,8 @@ def integrate_plane(
 ) -> int:
     """Integrate a group's persons, and add the gradient of their scores' probabilities."""
     first_row, last_row = col.group_rows(packed, group)
-    members, sd = persons[first_row:last_row], part(values, packed, at.ABILITY_SD)[group]
+    members = persons[first_row:last_row]
+    sd = part(values, packed, at.ABILITY_SD)[group]
     reach = widen * _REACH_IN_SDS
     precision = 1 / sd**2 + score_precision(values, packed, group, at.DISCRIMINATION)
     low, high = column_range(members, col.PRIOR_ABILITY)
@@ -239,7 +244,8 @@ def integrate_plane(
     for row in range(first_row, last_row):
         linear, sharpness = without_speed(persons[row])
         margin = reach / math.sqrt(sharpness)
-        low, high = min(low, linear / sharpness - margin), max(high, linear / sharpness + margin)
+        low = min(low, linear / sharpness - margin)
+        high = max(high, linear / sharpness + margin)
     general = lay_nodes(low, high, spacing_for(values, packed, precision, _SPACING_IN_SDS), VECTOR)
     resolution = part(values, packed, at.RESOLUTION)[0]
     if not 0 < ability.size * general.size < _MAX_NODES * resolution**2:
@@ -259,12 +265,16 @@ def integrate_plane(
     table = tabulate(values, packed, nodes, tabled)
     _add_untabled(values, packed, ability, general, bounds, table[-1])
     weights = no_weights(packed, table, tabled)
-    surface, mass, prior = np.empty(nodes.shape[1]), np.empty(nodes.shape[1]), np.empty(nodes.shape[1])
+    surface = np.empty(nodes.shape[1])
+    mass = np.empty(nodes.shape[1])
+    prior = np.empty(nodes.shape[1])
     for node in range(prior.size):
         prior[node] = -0.5 * (nodes[0, node] / sd) ** 2
 
-    reach_q, reach_r = max(-ability[0], ability[-1]), max(-general[0], general[-1])
-    patterns, pattern_rows = integers(packed, at.GROUP_PATTERN_START), integers(packed, at.PATTERN_ROW_START)
+    reach_q = max(-ability[0], ability[-1])
+    reach_r = max(-general[0], general[-1])
+    patterns = integers(packed, at.GROUP_PATTERN_START)
+    pattern_rows = integers(packed, at.PATTERN_ROW_START)
     for pattern in range(patterns[group], patterns[group + 1]):
         pattern_curve(packed, pattern, table, 0, surface)
         add_scaled(surface, prior, 1.0)

@@ -17,9 +17,12 @@ def tabulate(values: np.ndarray, packed: Any, nodes: np.ndarray, wanted: np.ndar
 
     `nodes` has a row of abilities and, for Bi-HM, a row of general factors.
     """
-    slope, intercepts = part(values, packed, at.DISCRIMINATION), part(values, packed, at.INTERCEPT)
-    step_start, graded = integers(packed, at.STEP_START), integers(packed, at.GRADED)
-    table, x = np.empty((intercepts.size + slope.size + 1, nodes.shape[1])), np.empty(nodes.shape[1])
+    slope = part(values, packed, at.DISCRIMINATION)
+    intercepts = part(values, packed, at.INTERCEPT)
+    step_start = integers(packed, at.STEP_START)
+    graded = integers(packed, at.GRADED)
+    table = np.empty((intercepts.size + slope.size + 1, nodes.shape[1]))
+    x = np.empty(nodes.shape[1])
     fill(table[-1], 0.0)
     for j in range(slope.size):
         if wanted[j]:
@@ -37,7 +40,8 @@ def tabulate(values: np.ndarray, packed: Any, nodes: np.ndarray, wanted: np.ndar
 @step
 def no_weights(packed: Any, table: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Room for the posterior weight on a table's rows. Only the rows that can get any are set to 0."""
-    step_start, graded = integers(packed, at.STEP_START), integers(packed, at.GRADED)
+    step_start = integers(packed, at.STEP_START)
+    graded = integers(packed, at.GRADED)
     weights = np.empty(table.shape)
     fill(weights[-1], 0.0)
     for j in range(wanted.size):
@@ -51,7 +55,8 @@ def no_weights(packed: Any, table: np.ndarray, wanted: np.ndarray) -> np.ndarray
 def pattern_curve(packed: Any, pattern: int, table: np.ndarray, first: int, curve: np.ndarray) -> None:
     """A pattern's log likelihood, without its linear terms, at the nodes from `first` on."""
     start = integers(packed, at.PATTERN_CELL_START)
-    cells, signs = integers(packed, at.CELL)[start[pattern] :], reals(packed, at.CELL_SIGN)[start[pattern] :]
+    cells = integers(packed, at.CELL)[start[pattern] :]
+    signs = reals(packed, at.CELL_SIGN)[start[pattern] :]
     count = start[pattern + 1] - start[pattern]
     fill(curve, 0.0)
     # Four rows a pass: on short curves the start of a loop costs as much as its work.
@@ -68,7 +73,8 @@ def pattern_curve(packed: Any, pattern: int, table: np.ndarray, first: int, curv
 @loop
 def credit_pattern(packed: Any, pattern: int, mass: np.ndarray, first: int, weights: np.ndarray) -> None:
     """Add the posterior mass of a pattern's persons to the weights of its table rows."""
-    start, cells = integers(packed, at.PATTERN_CELL_START), integers(packed, at.CELL)
+    start = integers(packed, at.PATTERN_CELL_START)
+    cells = integers(packed, at.CELL)
     signs = reals(packed, at.CELL_SIGN)
     for place in range(start[pattern], start[pattern + 1]):
         add_scaled(weights[cells[place], first : first + mass.size], mass, signs[place])
@@ -79,8 +85,10 @@ def pull_table(
     values: np.ndarray, packed: Any, nodes: Any, wanted: Any, table: Any, weights: Any, gradient: np.ndarray
 ) -> None:
     """Add the gradient of sum(weights * table)."""
-    intercepts, d_intercepts = part(values, packed, at.INTERCEPT), part(gradient, packed, at.INTERCEPT)
-    step_start, graded = integers(packed, at.STEP_START), integers(packed, at.GRADED)
+    intercepts = part(values, packed, at.INTERCEPT)
+    d_intercepts = part(gradient, packed, at.INTERCEPT)
+    step_start = integers(packed, at.STEP_START)
+    graded = integers(packed, at.GRADED)
     d_x, scratch = np.empty(nodes.shape[1]), np.empty(nodes.shape[1])
     for j in range(wanted.size):
         if wanted[j]:
