@@ -4,7 +4,7 @@ import logging
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # On Windows, importing PyTensor asks for g++. Everything here compiles through numba, which needs none.
 logging.getLogger("pytensor.configdefaults").addFilter(

@@ -1,191 +1,191 @@
 """Every public function and command: its first and second call, on a small input and a large one.
 
-The first call in a process loads or compiles code. Peak memory is the process's after that call. The
-data are simulated: 300 x 12 and, at ten times the persons, 3,000 x 12.
+The small input runs on an empty compile cache, so its first calls compile. The large one runs in a new
+process on that cache. Peak memory is the process's during the two calls. All data are simulated.
 """
 
+import functools
 import io
-import os
-import resource
+import re
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
-import real_data
 from measuring import HERE, in_new_process, timed
+from real_data import CROSSED
 from simulated import rating_scale, timed_test
 
 import bayes_rt as brt
 
-SIZES = [int(size) for size in os.environ.get("FUNCTION_SIZES", "300,3000").split(",")]
+
+class Size(NamedTuple):
+    persons: int
+    items: int
+    subjects: int  # of a reading study with as many items
+    trials: int  # for each of the mixture's 20 subjects
 
 
-def calls(persons, folder):
-    """By name, in an order in which each can use the results of the earlier ones."""
-    data = timed_test(brt.bihm, persons, 12, seed=1)[0]
-    ratings = [rating_scale(brt.gpcm, persons, 12, 4, seed=1)[0]]
-    ratings.append(ratings[0].take(slice(persons // 2)))
-    data.to_frame().to_csv(folder / "wide.csv", index=False)
-    long = ratings[0].to_frame().reset_index(names="id").melt("id")
-    short, study, r = {"draws": 250, "random_seed": 1}, {"n_simulations": 4, "cores": 1, "random_seed": 1}, {}
-    expected = {"Intercept": 6, "x": 0.05, "sigma": 0.4, "sd": 0.1}
+# A usual test has 500 persons, a usual reading study 40 subjects, and a usual mixture 12,000 trials.
+SIZES = {"small": Size(200, 12, 20, 100), "large": Size(5000, 40, 400, 6000)}
+SHORT = {"draws": 250, "max_draws": 250, "random_seed": 1}
+STUDY = {"n_simulations": 4, "cores": 1, "random_seed": 1}
+CONDITIONS, NULL = {"x": [-0.5, 0.5]}, {"x": 0}
+EXPECTED = {"Intercept": 6, "x": 0.05, "sigma": 0.4, "sd": 0.1}
+GUESSES = {"engaged_Intercept": 6.2, "guess_Intercept": 5.4, "p_engaged": 0.8, "sd": 0.1}
+GUESSES |= {"engaged_sigma": 0.25, "guess_sigma": 0.4}
 
-    def reading(size=persons // 10, priors=None, trials=None):
-        design = (
-            brt.latin_square(subjects=size, items=16, conditions={"x": [-0.5, 0.5]})
-            if trials is None
-            else trials
-        )
-        return brt.mixed_model(real_data.CROSSED, design, time_unit="ms", priors=priors)
+# The functions that take one earlier result and nothing else.
+OF_RESULT = {
+    "hm": "default_priors draw_parameters prior_check",
+    "sample hm": "verdict item_table population_table information person_scores reliability log_likelihood "
+    "item_fit person_fit local_dependence observed_means posterior_check prior_sensitivity result_tables "
+    "plot_persons plot_items",
+    "sample bihm": "person_scores item_fit person_fit local_dependence observed_means",
+    "sample gpcm": "item_table plot_category_curves plot_cumulative_curves plot_expected_scores "
+    "plot_wright_map plot_information",
+    "sample mixed_model": "group_effects group_effect_draws posterior_check plot_effects",
+    "sample guessing_mixture": "guess_probabilities guessing_rates posterior_check plot_mixture",
+    "link": "equate linked_items group_means plot_link plot_conversion",
+    "posterior_check of hm": "plot_check",
+    "dependence": "plot_dependence",
+    "compare hm and bihm": "plot_comparison",
+    "sensitivity": "plot_sensitivity",
+    "calibrate": "plot_calibration",
+    "plan_sample_size": "plot_plan",
+}
 
-    def guessing(trials):
-        return brt.guessing_mixture(trials, time_unit="ms", correct="acc", engaged="x + (1|subj)")
 
-    def drawn(plot, *names):
-        return lambda: plot(*(r[name] for name in names)).savefig(io.BytesIO(), format="png")
+class Clock:
+    """Times calls, and keeps their results for later ones."""
 
-    def of(*names):
-        return lambda function: (function.__name__, lambda: function(*(r[name] for name in names)))
+    def __init__(self):
+        self.results = {}
 
-    steps = {
-        "read_table": lambda: brt.read_table(folder / "wide.csv"),
-        "from_wide": lambda: brt.Responses.from_wide(
-            r["read_table"], scores="item*", times="item*_time", time_unit="s"
-        ),
-        "from_long": lambda: brt.Responses.from_long(long, person="id", item="variable", score="value"),
-        "person_covariates": lambda: brt.person_covariates(data, pd.DataFrame({"z": data.times[:, 0]})),
-        "persons_by_items": lambda: brt.persons_by_items(persons=persons, items=12),
-        "latin_square": lambda: brt.latin_square(subjects=persons, items=16, conditions={"x": [0, 1]}),
-        "between_subjects": lambda: brt.between_subjects(
-            subjects=10, conditions={"x": [-0.5, 0.5]}, items=persons // 3
-        ),
-        **{builder.__name__: lambda builder=builder: builder(data) for builder in (brt.hm, brt.bihm)},
-        **{
-            builder.__name__: lambda builder=builder: builder(ratings[0])
-            for builder in (brt.pcm, brt.rsm, brt.gpcm, brt.grm)
-        },
-        "simulate": lambda: brt.simulate(reading(), expected, random_seed=1),
-        "mixed_model": lambda: reading(trials=r["simulate"]),
-        "guessing_mixture": lambda: guessing(brt.simulate(guessing(r["between_subjects"]), random_seed=1)),
-        **{
-            f"sample {name}": lambda name=name: brt.sample(r[name], **short)
-            for name in ("hm", "bihm", "gpcm", "mixed_model", "guessing_mixture")
-        },
-        "sample another form": lambda: brt.sample(brt.gpcm(ratings[1]), **short),
-        "save": lambda: brt.save(r["sample hm"], folder / "fit.nc", overwrite=True),
-        "load": lambda: brt.load(folder / "fit.nc"),
-        **dict(map(of("hm"), (brt.default_priors, brt.draw_parameters, brt.prior_check))),
-        **dict(
-            map(
-                of("sample hm"),
-                (
-                    brt.verdict,
-                    brt.item_table,
-                    brt.population_table,
-                    brt.information,
-                    brt.person_scores,
-                    brt.reliability,
-                ),
-            )
-        ),
-        **dict(
-            map(
-                of("sample hm"),
-                (brt.log_likelihood, brt.item_fit, brt.person_fit, brt.local_dependence, brt.observed_means),
-            )
-        ),
-        **dict(map(of("sample hm"), (brt.posterior_check, brt.prior_sensitivity, brt.result_tables))),
-        **dict(map(of("sample mixed_model"), (brt.group_effects, brt.group_effect_draws))),
-        **dict(map(of("sample guessing_mixture"), (brt.guess_probabilities, brt.guessing_rates))),
-        "dependence": lambda: brt.dependence(r["sample bihm"], r["sample hm"]),
-        "compare": lambda: brt.compare({"hm": r["sample hm"], "bihm": r["sample bihm"]}),
-        "link": lambda: brt.link(r["sample another form"], r["sample gpcm"], anchors=data.items[:8]),
-        "link_forms": lambda: brt.link_forms(
-            {"new": r["sample another form"], "old": r["sample gpcm"]}, "old"
-        ),
-        **dict(map(of("link"), (brt.equate, brt.linked_items, brt.group_means))),
-        "linked_scores": lambda: brt.linked_scores(r["link"], r["person_scores"]),
-        "reported_scores": lambda: brt.reported_scores(r["linked_scores"], 10, 50),
-        "anchor_check": lambda: brt.anchor_check(ratings[0], data.items[:8]),
-        "marginal_likelihood": lambda: brt.marginal_likelihood(r["mixed_model"], random_seed=1),
-        "bayes_factor": lambda: brt.bayes_factor(r["mixed_model"], {"x": 0}, random_seed=1),
-        "sensitivity": lambda: brt.sensitivity(
-            r["mixed_model"], {"x": 0}, {"x": [brt.Prior("Normal", sigma=s) for s in (0.1, 1)]}, random_seed=1
-        ),
-        "calibrate": lambda: brt.calibrate(r["mixed_model"], **study),
-        "recovery": lambda: brt.recovery(r["mixed_model"], **study),
-        "calibrate_bayes_factor": lambda: brt.calibrate_bayes_factor(r["mixed_model"], {"x": 0}, **study),
-        "plan_sample_size": lambda: brt.plan_sample_size(
-            reading, [persons // 10], null={"x": 0}, sampling_priors=expected, **study
-        ),
-        "plan_precision": lambda: brt.plan_precision(
-            reading, [persons // 10], parameter="x", width=0.1, sampling_priors=expected, **study
-        ),
-        "write_report": lambda: brt.write_report(r["sample hm"], folder / "report.html", overwrite=True),
+    def __call__(self, function, *arguments, of="", **options):
+        def call():
+            result = function(*arguments, **options)
+            if function.__name__.startswith("plot_"):
+                result.savefig(io.BytesIO(), format="png")
+            return result
+
+        name = f"{function.__name__} {of}".strip()
+        Path("/proc/self/clear_refs").write_text("5")  # starts the peak anew
+        (result, _, first), (_, _, second) = timed(call), timed(call)
+        peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+        print(f"{name}: {first:.2f} s, then {second:.2f} s; {peak:.0f} MB", flush=True)
+        self.results[name] = result
+        for later in OF_RESULT.get(name, "").split():
+            self(getattr(brt, later), result, of=f"of {name.removeprefix('sample ')}")
+        return result
+
+
+def timed_tests(clock, size, folder):
+    frame = timed_test(brt.bihm, size.persons, size.items, seed=1)[0].to_frame()
+    frame.to_csv(folder / "wide.csv", index=False)
+    frame = clock(brt.read_table, folder / "wide.csv")
+    data = clock(brt.Responses.from_wide, frame, scores="item*", times="item*_time", time_unit="s")
+    clock(brt.person_covariates, data, pd.DataFrame({"z": data.times[:, 0]}))
+    clock(brt.persons_by_items, persons=size.persons, items=size.items)
+    fits = {
+        name: clock(brt.sample, clock(getattr(brt, name), data), of=name, **SHORT) for name in ("hm", "bihm")
     }
-    sources = dict.fromkeys(
-        ("category_curves", "cumulative_curves", "expected_scores", "wright_map", "information", "items"),
-        "sample gpcm",
-    )
-    sources |= {
-        "persons": "sample hm",
-        "mixture": "sample guessing_mixture",
-        "effects": "sample mixed_model",
-        "check": "posterior_check",
-    }
-    sources |= {
-        "comparison": "compare",
-        "calibration": "calibrate",
-        "plan": "plan_sample_size",
-        "conversion": "equate",
-    }
-    sources |= {name: name for name in ("dependence", "sensitivity", "link")}
-    return r, steps | {
-        f"plot_{name}": drawn(getattr(brt, f"plot_{name}"), source) for name, source in sources.items()
-    }
+    clock(brt.save, fits["hm"], folder / "fit.nc", overwrite=True)
+    clock(brt.load, folder / "fit.nc")
+    clock(brt.dependence, fits["bihm"], fits["hm"])
+    clock(brt.compare, fits, of="hm and bihm")
+    for name, fit in fits.items():
+        clock(brt.write_report, fit, folder / "report.html", of=f"of {name}", overwrite=True)
 
 
-def measure(persons):
+def rated_tests(clock, size, folder):
+    data = rating_scale(brt.gpcm, size.persons, size.items, 4, seed=1)[0]
+    long = data.to_frame().reset_index(names="id").melt("id")
+    clock(brt.Responses.from_long, long, person="id", item="variable", score="value")
+    for builder in (brt.pcm, brt.rsm, brt.grm):
+        clock(brt.sample, clock(builder, data), of=builder.__name__, **SHORT)
+    fit = clock(brt.sample, clock(brt.gpcm, data), of="gpcm", **SHORT)
+    clock(brt.write_report, fit, folder / "report.html", of="of gpcm", overwrite=True)
+    other, anchors = brt.sample(brt.gpcm(data.take(slice(size.persons // 2))), **SHORT), data.items[:8]
+    clock(brt.anchor_check, data, anchors)
+    clock(brt.link_forms, {"new": other, "old": fit}, "old", anchors=anchors)
+    link = clock(brt.link, other, fit, anchors=anchors)
+    clock(brt.reported_scores, clock(brt.linked_scores, link, brt.person_scores(other)), 10, 50)
+
+
+def experiments(clock, size, folder):
+    def build(subjects, priors):
+        design = brt.latin_square(subjects=subjects, items=size.items, conditions=CONDITIONS)
+        return brt.mixed_model(CROSSED, design, time_unit="ms", priors=priors)
+
+    clock(brt.latin_square, subjects=size.subjects, items=size.items, conditions=CONDITIONS)
+    trials = clock(brt.simulate, build(size.subjects, None), EXPECTED, random_seed=1)
+    model = clock(brt.mixed_model, CROSSED, trials, time_unit="ms")
+    fit = clock(brt.sample, model, of="mixed_model", **SHORT)
+    clock(brt.compare, {"one": fit}, of="a mixed model")
+    clock(brt.write_report, fit, folder / "report.html", of="of mixed_model", overwrite=True)
+    clock(brt.marginal_likelihood, model, random_seed=1)
+    clock(brt.bayes_factor, model, NULL, random_seed=1)
+    vary = {"x": [brt.Prior("Normal", sigma=width) for width in (0.1, 1)]}
+    clock(brt.sensitivity, model, NULL, vary, random_seed=1)
+    clock(brt.calibrate, model, **STUDY)
+    clock(brt.recovery, model, **STUDY)
+    clock(brt.calibrate_bayes_factor, model, NULL, **STUDY)
+    plan = {"sampling_priors": EXPECTED, **STUDY}
+    clock(brt.plan_sample_size, build, [size.subjects], null=NULL, **plan)
+    clock(brt.plan_precision, build, [size.subjects], parameter="x", width=0.1, **plan)
+
+
+def mixtures(clock, size, folder):
+    options = {"time_unit": "ms", "correct": "acc", "engaged": "x + (1|subj)"}
+    design = clock(brt.between_subjects, subjects=20, conditions=CONDITIONS, items=size.trials)
+    trials = brt.simulate(brt.guessing_mixture(design, **options), GUESSES, random_seed=1)
+    fit = clock(brt.sample, clock(brt.guessing_mixture, trials, **options), of="guessing_mixture", **SHORT)
+    clock(brt.compare, {"one": fit}, of="a mixture")
+    clock(brt.write_report, fit, folder / "report.html", of="of guessing_mixture", overwrite=True)
+
+
+def measure(size):
+    clock = Clock()
     with tempfile.TemporaryDirectory() as folder:
-        results, steps = calls(persons, Path(folder))
-        for name, step in steps.items():
-            results[name], first, _ = timed(step)
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-            print(f"{name}: {first:.2f} CPU s, then {timed(step)[1]:.2f}; {peak:.0f} MB", flush=True)
+        for part in (timed_tests, rated_tests, experiments, mixtures):
+            part(clock, size, Path(folder))
     functions = {name for name in brt.__all__ if name[0].islower()}
-    print(f"not covered: {sorted(functions - {name.split()[0] for name in steps}) or 'none'}")
+    print(f"not covered: {sorted(functions - {name.split()[0] for name in clock.results}) or 'none'}")
 
 
-def library(persons):
+def library():
     with tempfile.TemporaryDirectory() as cache:
-        cold = persons == SIZES[0] and "FUNCTION_SIZES" not in os.environ
-        yield f"with {'an empty' if cold else 'a warm'} compile cache"
-        printed, cost = in_new_process(["-W", "ignore", __file__, persons], cache if cold else None)
-    yield from [*printed.splitlines(), f"all: {cost}"]
+        for name in SIZES:
+            printed, cost = in_new_process(["-W", "ignore", __file__, name], cache)
+            yield from (f"{name} | {line}" for line in [*printed.splitlines(), f"all: {cost}"])
+
+
+def large_spec(name, folder):
+    """A shipped spec with ten times its persons or subjects."""
+    text = (HERE.parent / "models" / f"{name}.toml").read_text()
+    text = re.sub(r"(?m)^(persons|subjects) = (\d+)", r"\1 = \g<2>0", text)
+    text = re.sub(r"(?m)^sizes = .*", lambda line: re.sub(r"\d+", r"\g<0>0", line[0]), text)
+    (path := Path(folder, f"{name}.toml")).write_text(text)
+    return path
 
 
 def commands():
     yield f"import: {in_new_process(['-c', 'import bayes_rt'])[1]}"
     yield f"--help: {in_new_process(['-m', 'bayes_rt', '--help'])[1]}"
-    with tempfile.TemporaryDirectory() as folder:
-        for command, spec in (("fit", "hm"), ("fit", "hm"), ("calibrate", "pcm"), ("plan", "plan")):
-            arguments = [
-                "-m",
-                "bayes_rt",
-                command,
+    for command, spec in (("fit", "hm"), ("calibrate", "pcm"), ("plan", "plan")):
+        with tempfile.TemporaryDirectory() as folder:
+            shipped, run = (
                 HERE.parent / "models" / f"{spec}.toml",
-                "--out",
-                f"{folder}/{command}",
-                "--overwrite",
-            ]
-            yield f"{command} {spec}.toml: {in_new_process(arguments, f'{folder}/cache')[1]}"
+                functools.partial(in_new_process, cache=folder),
+            )
+            for case, path in (("cold", shipped), ("warm", shipped), ("large", large_spec(spec, folder))):
+                arguments = ["-m", "bayes_rt", command, path, "--no-progress", "--out", f"{folder}/{case}"]
+                yield f"{command} {spec}.toml, {case}: {run(arguments)[1]}"
 
 
-CASES = {
-    **{f"{persons} persons": lambda persons=persons: library(persons) for persons in SIZES},
-    "commands": commands,
-}
+CASES = {"library": library, "commands": commands}
 
 if __name__ == "__main__":
-    measure(int(sys.argv[1]))
+    measure(SIZES[sys.argv[1]])

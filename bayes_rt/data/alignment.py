@@ -155,9 +155,8 @@ def _place(
         times[:, columns] = np.minimum(layout.times.values, data.time_limit)
     codes = None
     if groups is not None:
-        codes = np.array([label_position(data.group_labels, label, "group") for label in groups[1]])[
-            groups[0]
-        ]
+        places = np.array([label_position(data.group_labels, label, "group") for label in groups[1]])
+        codes = places[groups[0]]
     return replace(
         data,
         scores=scores,

@@ -66,9 +66,8 @@ def encode(
     scores = np.empty(cells.positions.shape, np.int8)
     for j, scale in enumerate(scales):
         category = skipped | {code_key(code): k for k, code in enumerate(scale)}
-        scores[:, j] = np.array([*(category.get(key, -2) for key in keys), -1], np.int8)[
-            cells.positions[:, j]
-        ]
+        lookup = np.array([*(category.get(key, -2) for key in keys), -1], np.int8)
+        scores[:, j] = lookup[cells.positions[:, j]]
     if scores.min() == -2:
         bad = np.flatnonzero((scores == -2).any(axis=0)).tolist()
         strays = {

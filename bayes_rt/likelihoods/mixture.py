@@ -18,6 +18,15 @@ SIZE, PART, INDEX, VALUE, CORRECT, CELL_START, LOG_TIME, WEIGHT, CHANCE, CONSTAN
 _IMPOSSIBLE = -1e30
 
 
+class State(NamedTuple):
+    """Engaged or guessing. The first two fields have a value for each trial."""
+
+    log_odds: np.ndarray
+    mean: np.ndarray  # of log time
+    sigma: Any
+    p_correct: Any
+
+
 class Layout(NamedTuple):
     """The three linear predictors, as a model holds them.
 
@@ -31,8 +40,15 @@ class Layout(NamedTuple):
     n_coefficients: Any
     chance: Any
 
-    def predictors(self, coefficients: np.ndarray) -> np.ndarray:
-        return ((self.term_values * coefficients[self.term_places]) @ np.eye(3)[self.term_parts]).T
+    def states(
+        self, coefficients: np.ndarray, engaged_sigma: Any, guess_sigma: Any, p_correct: Any
+    ) -> list[State]:
+        terms = self.term_values * coefficients[self.term_places]
+        engaged, guess, logit = (terms @ np.eye(3)[self.term_parts]).T
+        return [
+            State(logit, engaged, engaged_sigma, p_correct),
+            State(-logit, guess, guess_sigma, self.chance),
+        ]
 
 
 @inline
@@ -161,14 +177,11 @@ class MixtureOutcomes:
         return log_density(mixture, arguments[size:], self._packed, [value, *arguments[:size]])
 
     def draw(self, rng: np.random.Generator, template: Any, *arguments: Any) -> np.ndarray:
-        *design, coefficients, engaged_sigma, guess_sigma, p_correct = arguments
-        layout, n = Layout(*design), len(template)
-        engaged_mean, guess_mean, logit = layout.predictors(coefficients)
-        engaged = rng.logistic(size=n) < logit
-        log_times = rng.normal(
-            np.where(engaged, engaged_mean, guess_mean), np.where(engaged, engaged_sigma, guess_sigma)
-        )
-        correct = rng.random(n) < np.where(engaged, p_correct, layout.chance)
+        size, n = len(Layout._fields), len(template)
+        engaged, guess = Layout(*arguments[:size]).states(*arguments[size:])
+        is_engaged = rng.logistic(size=n) < engaged.log_odds
+        own = State(*(np.where(is_engaged, one, other) for one, other in zip(engaged, guess, strict=True)))
+        log_times, correct = rng.normal(own.mean, own.sigma), rng.random(n) < own.p_correct
         return np.column_stack(
             [np.exp(np.clip(log_times, -700, 700)), np.where(template[:, 1] < 0, -1, correct)]
         )

@@ -11,6 +11,7 @@ from scipy.special import ndtr
 
 from ..data import checked_keywords
 from ..data.limits import check_size
+from ..data.names import check_share
 from .bank import ItemSource
 from .patterns import compact
 from .score_posteriors import ScorePosteriors, score_posteriors
@@ -59,8 +60,7 @@ def local_dependence(
     --------
     >>> local_dependence(fit).query("flag").sort_values("q3_adjusted")  # doctest: +SKIP
     """
-    if not 0 < alpha < 1:
-        raise ValueError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha!r}.")
+    check_share("alpha", alpha, 0.05)
     scoring = prepare(source, data, ability_mean, ability_sd, covariates)
     items = np.array(scoring.bank.items)
     check_size("items for a table of all pairs", len(items), _MAX_ITEMS)

@@ -10,12 +10,11 @@ from arviz_stats.base import array_stats
 
 from ..data import Trials
 from ..data.names import checked_keywords
+from ..models.blocks import SAMPLED_AS
 from ..models.record import read_record
 from .summaries import DEFAULT_PROB, interval_ends, summarise
 
 _COLUMNS = ["mean", "sd", "lower", "upper", "mcse", "r_hat", "ess_bulk", "ess_tail"]
-# The forms in which a builder samples variables that it also records.
-_INTERNAL = ("step_offset_raw", "corr_partial")
 
 
 @checked_keywords
@@ -58,7 +57,7 @@ def population_draws(fit: xr.DataTree) -> Iterator[tuple[str, np.ndarray]]:
     if record.options.get("scores") in ("pcm", "gpcm", "grm"):
         units.add("offset")
     for name, variable in fit["posterior"].to_dataset().items():
-        if units.intersection(variable.dims) or (record.builder and name in _INTERNAL):
+        if units.intersection(variable.dims) or (record.builder and name in SAMPLED_AS.values()):
             continue
         variable = variable.transpose(..., "chain", "draw")
         labels = itertools.product(*(map(str, variable[dim].values) for dim in variable.dims[:-2]))

@@ -1,17 +1,16 @@
 """The summary of draws that every table gives."""
 
-from numbers import Real
-
 import numpy as np
 from numpy.typing import ArrayLike
+
+from ..data.names import check_share
 
 DEFAULT_PROB = 0.89
 
 
 def interval_ends(prob: float) -> tuple[float, float]:
     """The quantiles that end an equal-tailed interval of probability `prob`."""
-    if not isinstance(prob, Real) or not 0 < prob < 1:
-        raise ValueError(f"prob must lie between 0 and 1, such as 0.89, not {prob!r}.")
+    check_share("prob", prob, DEFAULT_PROB)
     return (1 - prob) / 2, (1 + prob) / 2
 
 

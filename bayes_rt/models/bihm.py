@@ -69,4 +69,5 @@ def bihm(
         every_item = constant(1, len(responses.items))
         for name in GENERAL_LOADINGS:
             parts[name] = every_item * parameter(record.priors, name, "item" if general == "free" else None)
-        return finish(bihm, record, data, held, parts, mirror=(*GENERAL_LOADINGS, "general"))
+        title, mirror = "bifactor model of speed and accuracy", (*GENERAL_LOADINGS, "general")
+        return finish(bihm, record, data, held, parts, title=title, mirror=mirror)

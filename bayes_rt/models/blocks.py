@@ -22,6 +22,15 @@ PROBABILITY: Domain = (0.0, 1.0)
 CORRELATION: Domain = (-1.0, 1.0)
 
 
+# Parameters that a builder may sample in another form, and the name of that form.
+SAMPLED_AS = {"step_offset": "step_offset_raw", "corr": "corr_partial"}
+
+
+def stated_name(name: str) -> str:
+    """The prior key of a free variable, by which a user knows it."""
+    return next((key for key, form in SAMPLED_AS.items() if form == name), name)
+
+
 def log_unit_shift(time_unit: str | None) -> float:
     """What to add to a log time in seconds to have it in another unit."""
     check_choice("time_unit", str(time_unit), SECONDS_PER_UNIT)

@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from ..data import GroupTerm
 from ..likelihoods.mixed import correlated_pairs
 from ..priors import Prior, PriorTable
-from .blocks import CORRELATION, POSITIVE, named, normal_effects, parameter
+from .blocks import CORRELATION, POSITIVE, SAMPLED_AS, named, normal_effects, parameter
 
 
 def check_distinct(names: Iterable[str]) -> None:
@@ -67,7 +67,7 @@ def _correlations(priors: PriorTable, pairs: list[tuple[int, int]]) -> Any:
             f'With three or more correlated effects, the prior of corr is Prior("LKJ", eta=...), not {prior}.'
         )
     shapes = Prior("LKJ", eta=[eta + (len(partners[a]) - 1) / 2 for a, _ in pairs])
-    partial = parameter({"corr": shapes}, "corr", "pair", CORRELATION, variable_name="corr_partial")
+    partial = parameter({"corr": shapes}, "corr", "pair", CORRELATION, variable_name=SAMPLED_AS["corr"])
     root: dict[tuple[int, int], Any] = {}
     left: dict[int, Any] = {}  # the root of the variance that earlier effects leave unexplained
     for n, (a, b) in enumerate(pairs):
@@ -113,9 +113,8 @@ def sampled_effects(
     for b, name in enumerate(effect_names(groups)):
         earlier = [a for a in range(b) if (a, b) in place]
         for a in earlier:
-            root[b, a] = (corr[place[a, b]] - sum(root[a, c] * root[b, c] for c in earlier if c < a)) / root[
-                a, a
-            ]
+            explained = sum(root[a, c] * root[b, c] for c in earlier if c < a)
+            root[b, a] = (corr[place[a, b]] - explained) / root[a, a]
         root[b, b] = pt.sqrt(1 - sum(root[b, a] ** 2 for a in earlier)) if earlier else 1.0
         mean = sd[b] * sum(root[b, a] * standard[a] for a in earlier) if earlier else 0.0
         effects.append(normal_effects(name, mean, sd[b] * root[b, b], factors[b], crude[b] if crude else ()))

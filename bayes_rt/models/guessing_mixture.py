@@ -11,6 +11,7 @@ import pytensor
 import pytensor.tensor as pt
 
 from ..data import Design, GroupTerm, Trials, checked_keywords, read_trials
+from ..data.names import check_share
 from ..likelihoods.graph import Derive
 from ..likelihoods.mixture import Layout, MixtureOutcomes, States
 from ..priors import Prior, PriorTable, merge_priors
@@ -266,8 +267,7 @@ def guessing_mixture(
     >>> "engaged_x" in model.named_vars
     True
     """
-    if not 0 < chance < 1:
-        raise ValueError(f"chance must lie between 0 and 1, such as 0.25 for four options, not {chance!r}.")
+    check_share("chance", chance, "0.25 for four options")
     reading = {
         "contrasts": contrasts,
         "missing_times": missing_times,
@@ -310,4 +310,9 @@ def guessing_mixture(
         )
         layout = [held[name] for name in Layout._fields]
         observe("outcome", MixtureOutcomes(), held["trial_outcomes"], *layout, *parameters.values())
-    return attach(model, Recipe(record, family, guessing_mixture, parameters, data.is_design))
+    title = "mixture of engaged responses and guesses"
+    stated = (
+        f"engaged log time ~ {engaged}; guessing log time ~ {guess}; logit of engagement ~ {engagement}; "
+        f"a guess is right with probability {chance:g}"
+    )
+    return attach(model, Recipe(record, family, guessing_mixture, parameters, data.is_design, title, stated))

@@ -107,4 +107,4 @@ def hm(
     with model:
         parts = shared_parts(record, held)
         parts["ability_speed_corr"] = parameter(record.priors, "ability_speed_corr", None, CORRELATION)[None]
-        return finish(hm, record, data, held, parts)
+        return finish(hm, record, data, held, parts, title="hierarchical model of speed and accuracy")

@@ -11,7 +11,16 @@ from ..data import Responses
 from ..data.item_bank import RASCH_FAMILY, ItemTable, locate_items
 from ..likelihoods.graph import Derive
 from ..priors import Prior, PriorTable
-from .blocks import CORRELATION, POSITIVE, given_first, increasing, named, normal_effects, parameter
+from .blocks import (
+    CORRELATION,
+    POSITIVE,
+    SAMPLED_AS,
+    given_first,
+    increasing,
+    named,
+    normal_effects,
+    parameter,
+)
 
 SCORE_MODELS = ("pcm", "rsm", "gpcm", "grm")
 HIERARCHY = ("easiness", "time_intensity")
@@ -78,9 +87,9 @@ def step_offsets(priors: PriorTable, items: Any, n_steps: np.ndarray, scores: st
         own_set = np.arange(len(sizes))
     dim = _add_dim("offset", _step_labels(names, sizes))
     if scores == "grm":
-        raw = increasing(priors, "step_offset", dim, sizes, variable_name="step_offset_raw")
+        raw = increasing(priors, "step_offset", dim, sizes, variable_name=SAMPLED_AS["step_offset"])
     else:
-        raw = parameter(priors, "step_offset", dim, variable_name="step_offset_raw")
+        raw = parameter(priors, "step_offset", dim, variable_name=SAMPLED_AS["step_offset"])
     ends = np.cumsum(sizes)
     padded = pt.concatenate([np.zeros(1), pt.cumsum(raw)])
     last, first, size = (pytensor.shared(np.repeat(values, sizes)) for values in (ends, ends - sizes, sizes))

@@ -115,9 +115,8 @@ def _check_size(predictor: Predictor) -> None:
     if len(predictor.groups) > 2:
         factors = ", ".join(group.factor for group in predictor.groups)
         raise ValueError(f"A mixed model takes at most two grouping factors, and the formula has {factors}.")
-    smaller, larger = sorted([*(len(group.levels) * len(group.terms) for group in predictor.groups), 0, 0])[
-        -2:
-    ]
+    sizes = [len(group.levels) * len(group.terms) for group in predictor.groups]
+    smaller, larger = sorted([*sizes, 0, 0])[-2:]
     if smaller > MAX_COLUMNS or smaller * larger > MAX_CROSSED:
         raise ValueError(
             f"The factors have {larger:,} and {smaller:,} group effects. The limits are {MAX_COLUMNS:,} for "
@@ -252,4 +251,5 @@ def mixed_model(
             observe("outcome", law, observed, *layout, coefficients, sigma, sd, corr)
             traits = {"gaussian": predictor.terms}
     parameters = dict(zip(_PARAMETERS, (coefficients, sigma, sd, corr), strict=True))
+    traits |= {"title": f"{family} mixed model", "formulas": formula}
     return attach(model, Recipe(record, MixedFamily(law), mixed_model, parameters, data.is_design, **traits))

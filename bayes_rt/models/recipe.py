@@ -1,5 +1,6 @@
 """The one seam between a builder and the workflow: what a model's graph cannot say about itself."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
@@ -57,6 +58,8 @@ class Recipe:
         The graphs of the likelihood's parameters.
     is_design
         Whether the outcomes are placeholders.
+    title, formulas
+        The model's name as it stands in a sentence, and any formulas of the user's that it has.
     mirror
         Variables whose signs can flip together without changing the likelihood. The first one's sum is
         made positive.
@@ -75,6 +78,8 @@ class Recipe:
     builder: Callable[..., pm.Model] | None = None
     parameters: Mapping[str, Any] | None = None
     is_design: bool = False
+    title: str = "PyMC model"
+    formulas: str = ""
     mirror: tuple[str, ...] = ()
     gaussian: tuple[str, ...] = ()
     latent: tuple[str, ...] = ()
@@ -99,9 +104,8 @@ class Recipe:
 def build(builder: Callable[..., pm.Model], record: Record) -> pm.Model:
     """Call a builder as its record says."""
     covariates = {} if record.covariates is None else {"covariates": record.covariates}
-    data = "trials" if "formula" in record.options else None
-    arguments = {**record.options, **covariates, "priors": record.priors}
-    return builder(**{data: record.data}, **arguments) if data else builder(record.data, **arguments)
+    data = next(name for name in inspect.signature(builder).parameters if name not in record.options)
+    return builder(**{data: record.data}, **record.options, **covariates, priors=record.priors)
 
 
 def _terms(model: pm.Model) -> tuple[Any, ...]:

@@ -78,6 +78,7 @@ def _stated(known: ItemTable) -> dict[str, list[Any]]:
 
 def _score_model(
     builder: Callable[..., pm.Model],
+    title: str,
     source: Any,
     priors: Any,
     covariates: Any,
@@ -108,7 +109,7 @@ def _score_model(
             "intercept": intercept,
             **abilities(priors, data, covariates, **scale),
         }
-        return finish(builder, record, source, held, parts)
+        return finish(builder, record, source, held, parts, title=title)
 
 
 @checked_keywords
@@ -128,7 +129,7 @@ def pcm(
 
     Steps may be disordered, which is no defect.
     """
-    return _score_model(pcm, data, priors, covariates, fixed_items, persons)
+    return _score_model(pcm, "partial credit model", data, priors, covariates, fixed_items, persons)
 
 
 @checked_keywords
@@ -148,7 +149,7 @@ def rsm(
 
     Items with the same number of categories share one set of offsets.
     """
-    return _score_model(rsm, data, priors, covariates, fixed_items, persons)
+    return _score_model(rsm, "rating scale model", data, priors, covariates, fixed_items, persons)
 
 
 @checked_keywords
@@ -166,7 +167,9 @@ def gpcm(
 
         log P(Y = k) / P(Y = k - 1) = discrimination (ability - difficulty_k),    ability ~ Normal(0, 1)
     """
-    return _score_model(gpcm, data, priors, covariates, fixed_items, persons)
+    return _score_model(
+        gpcm, "generalised partial credit model", data, priors, covariates, fixed_items, persons
+    )
 
 
 @checked_keywords
@@ -186,7 +189,7 @@ def grm(
 
     An item's difficulties are independent draws from their prior, sorted.
     """
-    return _score_model(grm, data, priors, covariates, fixed_items, persons)
+    return _score_model(grm, "graded response model", data, priors, covariates, fixed_items, persons)
 
 
 for _builder in (pcm, rsm, gpcm, grm):

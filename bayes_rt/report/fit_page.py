@@ -12,8 +12,9 @@ import xarray as xr
 
 from ..data import Responses, Trials
 from ..data.names import counted
-from ..models.builders import BUILDERS
+from ..models.builders import BUILDERS, rebuild
 from ..models.item_family import TIMED_BUILDERS
+from ..models.recipe import Recipe, recipe_of
 from ..models.record import Record, read_record
 from ..workflow.checks import PredictiveCheck
 from ..workflow.convergence import Verdict, verdict
@@ -28,17 +29,6 @@ from .tables import Tables, check_of, dependence_of
 from .trial_plots import MAX_PARAMETERS, plot_effects, plot_mixture
 
 _MOST_ITEMS, _MOST_PERSONS = 150, 100
-_TITLES = {
-    "hm": "Hierarchical model of speed and accuracy",
-    "bihm": "Bifactor model of speed and accuracy",
-    "pcm": "Partial credit model",
-    "rsm": "Rating scale model",
-    "gpcm": "Generalised partial credit model",
-    "grm": "Graded response model",
-    "mixed_model": "Mixed model",
-    "guessing_mixture": "Mixture of engaged responses and guesses",
-    None: "PyMC model",
-}
 _DEPENDENCE_VIEWS = {
     "loadings": ("General loadings", "Where the two have the same sign, slower goes with more accurate."),
     "parameters": ("Loadings against item parameters", "With their correlation over the items."),
@@ -273,6 +263,11 @@ def fit_page(fit: xr.DataTree, tables: Tables, model: pm.Model | None) -> Page:
         sections.append(Section(f"{check.kind.capitalize()} check", shown, inferred))
     versions = ", ".join(f"{name} {number}" for name, number in json.loads(fit.attrs["versions"]).items())
     footer = f"Fitted with {versions}, and the seed {fit.attrs['random_seed']}."
+    title = recipe_of(rebuild(fit)).title if record.builder else Recipe.title
     return Page(
-        _TITLES[record.builder], _verdict(fit, judged, checks, record), sections, footer, judged.converged
+        title[0].upper() + title[1:],
+        _verdict(fit, judged, checks, record),
+        sections,
+        footer,
+        judged.converged,
     )

@@ -5,7 +5,7 @@ import pandas as pd
 from ..workflow.calibration import Calibration
 from ..workflow.factor_calibration import FactorCalibration
 from ..workflow.methods_text import describe_size, describe_software
-from ..workflow.planning import Plan
+from ..workflow.plans import Plan
 from . import page
 from .page import Page, Section, picture, table
 from .study_plots import plot_calibration, plot_plan

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from ..workflow.calibration import Calibration
 from ..workflow.factor_calibration import FactorCalibration
 from ..workflow.methods_text import describe_size
-from ..workflow.planning import Plan
+from ..workflow.plans import Plan
 from . import style
 from .check_plots import factor_axis
 

@@ -18,9 +18,11 @@ from ..measurement.population import population_table
 from ..measurement.summaries import DEFAULT_PROB, interval_ends
 from ..measurement.trials import group_effects, group_terms, guess_probabilities, guessing_rates
 from ..models.record import Record, read_record
-from ..workflow.checks import PredictiveCheck, posterior_check, prior_check
+from ..workflow.checks import PredictiveCheck
 from ..workflow.convergence import verdict
 from ..workflow.fitted import model_of
+from ..workflow.posterior_checks import posterior_check
+from ..workflow.prior_checks import prior_check
 from ..workflow.resources import settled_seed
 
 type Tables = dict[str, pd.DataFrame]

@@ -13,7 +13,7 @@ from ..data.columns import as_list
 from ..measurement.population import population_draws
 from ..measurement.summaries import DEFAULT_PROB, summarise
 from ..measurement.trials import trial_record
-from ..models.guessing_mixture import MixtureFamily
+from ..models.guessing_mixture import PARAMETERS, MixtureFamily
 from ..models.recipe import Arrays
 from ..models.record import likelihood_draws, spaced
 from ..workflow.fitted import grouping_factors
@@ -56,22 +56,12 @@ def _components(data: Trials, chance: float, draws: Arrays, edges: np.ndarray) -
         first = np.random.default_rng(0).choice(total, _MOST_TRIALS, replace=False)
         weights = np.full(_MOST_TRIALS, total / _MOST_TRIALS)
     layout, expected = MixtureFamily(chance).layout(data.take(first)), []
-    for n, coefficients in enumerate(draws["coefficients"]):
-        engaged, guess, logit = layout.predictors(coefficients)
-        states = (
-            (engaged, draws["engaged_sigma"][n], logit, draws["p_correct"][n]),
-            (guess, draws["guess_sigma"][n], -logit, chance),
-        )
-        expected.append(
-            [
-                np.outer(
-                    [1 - right, right],
-                    np.diff((weights * special.expit(odds)) @ special.ndtr((edges - mean[:, None]) / sigma)),
-                )
-                for mean, sigma, odds, right in states
-            ]
-        )
-    return np.array(expected)
+    for values in zip(*(draws[name] for name in PARAMETERS), strict=True):
+        for state in layout.states(*values):
+            below = special.ndtr((edges - state.mean[:, None]) / state.sigma)
+            counts = np.diff((weights * special.expit(state.log_odds)) @ below)
+            expected.append(np.outer([1 - state.p_correct, state.p_correct], counts))
+    return np.reshape(expected, (-1, 2, 2, len(edges) - 1))
 
 
 @style.plot

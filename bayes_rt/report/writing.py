@@ -12,7 +12,7 @@ from ..data import checked_keywords
 from ..measurement.summaries import DEFAULT_PROB
 from ..workflow.calibration import Calibration
 from ..workflow.factor_calibration import FactorCalibration
-from ..workflow.planning import Plan
+from ..workflow.plans import Plan
 from ..workflow.storage import atomically, free_path
 from .fit_page import fit_page
 from .page import html

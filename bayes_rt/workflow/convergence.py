@@ -9,6 +9,7 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from scipy.special import ndtri
 
+from ..models.blocks import stated_name
 from ..models.recipe import Arrays
 
 MAX_R_HAT = 1.01
@@ -131,4 +132,4 @@ def measure_mixing(variables: Arrays) -> Mixing:
         return Mixing(np.inf, "every variable", 0.0, "every variable")
     least_mixed = max(worst, key=lambda name: worst[name][0])
     fewest = min(worst, key=lambda name: worst[name][1])
-    return Mixing(worst[least_mixed][0], least_mixed, worst[fewest][1], fewest)
+    return Mixing(worst[least_mixed][0], stated_name(least_mixed), worst[fewest][1], stated_name(fewest))

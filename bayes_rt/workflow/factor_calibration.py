@@ -8,17 +8,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-from scipy import special, stats
+from scipy import special
 
 from ..data import checked_keywords
-from ..data.names import whole_number
-from ..measurement.summaries import DEFAULT_PROB
+from ..data.names import check_share, whole_number
 from ..models.recipe import Arrays
 from .bayes_factors import hypotheses, null_model
-from .calibration import MAX_FAILED_SHARE, STUDY_SETTINGS, check_alpha, fits_table
 from .evidence import Contest, Hypothesis
-from .replication import Execution, Result, Study, count_failed, outcome
+from .replication import Execution, Result, Study
 from .simulation import Simulator
+from .studies import (
+    MAX_FAILED_SHARE,
+    STUDY_SETTINGS,
+    count_failed,
+    fits_table,
+    outcome,
+    pilot_draw,
+    share_interval,
+)
 
 # Factors vary far more between data sets than by this error of their logs.
 STUDY_MCSE = 0.1
@@ -50,17 +57,6 @@ class SimulatedFactor:
             "log_bf10": found.estimate.value,
             "mcse": found.estimate.error,
         }
-
-
-def pilot_draw(pilot: Arrays, rng: np.random.Generator) -> Arrays:
-    place = rng.random()
-    return {name: np.asarray(draws[int(place * len(draws))]) for name, draws in pilot.items()}
-
-
-def share_interval(hits: Any, total: Any, prob: float = DEFAULT_PROB) -> tuple[Any, Any]:
-    """Wilson's interval for a share."""
-    interval = stats.binomtest(int(hits), int(total)).proportion_ci(prob, method="wilson")
-    return interval.low, interval.high
 
 
 def _statistics(truths: np.ndarray, log_factors: np.ndarray) -> np.ndarray:
@@ -168,7 +164,7 @@ def calibrate_bayes_factor(
     >>> calibrate_bayes_factor(model, {"x": 0}, n_simulations=500, random_seed=1).passed  # doctest: +SKIP
     True
     """
-    check_alpha(alpha)
+    check_share("alpha", alpha, 0.01)
     models = [hypothesis.model for hypothesis in hypotheses(alternative, null)]
     if generators is not None and len(generators) != 2:
         raise ValueError("generators= takes two models: the one that simulates for H1, then the one for H0.")
@@ -177,9 +173,7 @@ def calibrate_bayes_factor(
     study = Study(
         "factor calibration", SimulatedFactor, inputs, whole_number("n_simulations", n_simulations, least=2)
     )
-    (results,), seed = Execution(random_seed, cores, executor, checkpoint, progress).run(
-        [study], "Simulating"
-    )
+    (results,), seed = Execution(random_seed, cores, executor, checkpoint, progress).run([study])
     factors = pd.DataFrame(results, columns=["generator", "log_bf10", "mcse"]).rename_axis("simulation")
     factors.insert(0, "truth", factors.pop("generator").map({0: "H1", 1: "H0"}))
     factors = factors.assign(probability=special.expit(factors["log_bf10"])).join(fits_table(results))

@@ -6,23 +6,10 @@ from typing import Any
 import pymc as pm
 
 from ..data import Trials
+from ..models.blocks import stated_name
 from ..models.recipe import recipe_of
 from ..models.record import Record, versions
 from ..priors import Prior, PriorTable, describe_numbers
-
-_MODELS = {
-    "hm": "the hierarchical model of speed and accuracy",
-    "bihm": "the bifactor hierarchical model of speed and accuracy",
-    "pcm": "the partial credit model",
-    "rsm": "the rating scale model",
-    "gpcm": "the generalised partial credit model",
-    "grm": "the graded response model",
-    "mixed_model": "the {family} mixed model {formula}",
-    "guessing_mixture": (
-        "a mixture of engaged responses (log time ~ {engaged}) and guesses (log time ~ {guess}, right with "
-        "probability {chance:g}), with the logit of engagement ~ {engagement}"
-    ),
-}
 
 
 def describe_size(size: Any) -> str:
@@ -62,14 +49,14 @@ def _describe_data(record: Record) -> str:
 
 
 def describe_design(model: pm.Model, sizes: Sequence[Any], place: int) -> str:
-    record = recipe_of(model).record
-    listed = ", ".join(map(describe_size, sizes))
+    recipe, listed = recipe_of(model), ", ".join(map(describe_size, sizes))
     opening = f"We planned the sample size by simulation (Wang and Gelfand 2002), trying the sizes {listed}."
-    if record.builder is None:
+    if recipe.builder is None:
         return opening
+    formulas = recipe.formulas and f" ({recipe.formulas})"
     return (
-        f"{opening} The analysis uses {_MODELS[record.builder].format(**record.options)}; at size "
-        f"{describe_size(sizes[place])} the design has {_describe_data(record)}."
+        f"{opening} The analysis uses the {recipe.title}{formulas}; at size {describe_size(sizes[place])} "
+        f"the design has {_describe_data(recipe.record)}."
     )
 
 
@@ -81,7 +68,7 @@ def describe_priors(
     def listing(priors: PriorTable) -> str:
         return "; ".join(f"{name} {describe_prior(prior)}" for name, prior in priors.items())
 
-    piloted = [name.removesuffix("_raw").removesuffix("_partial") for name in from_pilot]
+    piloted = list(map(stated_name, from_pilot))
     stated = {
         name: prior
         for name, prior in (recipe_of(generator).record.priors or sampling).items()
@@ -112,11 +99,14 @@ def describe_result(
             f"gave {found}."
         )
     (hoped, assured), doubt = size_range, ""
-    if hoped != assured:
-        most = "more than any size tried" if assured is None else describe_size(assured)
+    if assured is None:
         doubt = (
-            f" Within the simulation's error, the size needed lies between {describe_size(hoped)} and {most}."
+            f" Within the simulation's error, {describe_size(hoped)} may be enough, but no size tried is "
+            "sure to be."
         )
+    elif hoped != assured:
+        ends = f"{describe_size(hoped)} and {describe_size(assured)}"
+        doubt = f" Within the simulation's error, the size needed lies between {ends}."
     return (
         f"A size of {size} is the smallest tried with a chance of at least {power:.0%} of {success}: it gave "
         f"{found}.{doubt}"

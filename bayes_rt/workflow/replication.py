@@ -1,6 +1,7 @@
 """The one loop behind calibration, recovery and planning: many fits, anywhere, resumable."""
 
 import contextlib
+import functools
 import hashlib
 import itertools
 import json
@@ -33,6 +34,15 @@ MAX_SIMULATIONS = 1_000_000
 _WORKER = threading.local()
 
 
+@functools.cache
+def _source_digest() -> str:
+    """Of the code that simulates and fits, since a checkout can change under one version number."""
+    package = Path(__file__).parents[1]
+    layers = [package.glob(f"{layer}/**/*.py") for layer in ("likelihoods", "models", "workflow")]
+    sources = sorted(itertools.chain([package / "priors.py"], *layers), key=Path.as_posix)
+    return hashlib.sha256("".join(path.read_text(encoding="utf-8") for path in sources).encode()).hexdigest()
+
+
 def _fingerprint(value: Any) -> Any:
     """All of a model, or of another input, that can change a result, in a form that JSON can hold."""
     if isinstance(value, np.ndarray):
@@ -52,8 +62,7 @@ def _fingerprint(value: Any) -> Any:
     arrays = [
         np.asarray(variable.get_value()) for variable in shared if isinstance(variable.type, TensorType)
     ]
-    # A graph with code of the user's own is known only by its pickle, which may differ when nothing else
-    # does.
+    # A graph with the user's own code is known only by its pickle, which may differ when nothing else does.
     key = digest(graphs, [*value.value_vars, *shared]) or hashlib.sha256(cloudpickle.dumps(value)).hexdigest()
     return [key, list(value.named_vars), arrays]
 
@@ -71,8 +80,13 @@ class Study:
     inputs: Mapping[str, Any]
     count: int
 
+    @functools.cached_property
+    def ready(self) -> Any:
+        """A worker in this process. Making it shows faults in the inputs, and puts compiled code on disk."""
+        return self.worker(**self.inputs)
+
     def key(self) -> str:
-        content = [self.label, self.worker.__qualname__, dict(self.inputs), versions()]
+        content = [self.label, self.worker.__qualname__, dict(self.inputs), versions(), _source_digest()]
         return hashlib.sha256(json.dumps(content, default=_fingerprint).encode()).hexdigest()[:24]
 
 
@@ -164,7 +178,9 @@ class Execution:
             (folder / f"seed-{seed}").touch()
         return int(kept[0].name.removeprefix("seed-")) if kept else seed
 
-    def run(self, studies: Sequence[Study], description: str) -> tuple[list[list[Result]], int]:
+    def run(
+        self, studies: Sequence[Study], description: str = "Simulating"
+    ) -> tuple[list[list[Result]], int]:
         """Each study's results in the order of their indices, and the seed.
 
         A replication's random numbers depend on the seed, its study's label and its index alone. One that
@@ -181,8 +197,7 @@ class Execution:
             paths.append(path := folder and folder / f"{key}-{seed}.jsonl")
             results.append(_read_checkpoint(path) if path else {})
             if missing := [index for index in range(study.count) if index not in results[n]]:
-                # Faults in the inputs show here at once, and the workers find the compiled code on disk.
-                study.worker(**study.inputs)
+                _ = study.ready
                 payload = cloudpickle.dumps((study.worker, dict(study.inputs)))
                 stream = zlib.crc32(study.label.encode())
                 tasks += [((n, index), (key, payload, [seed, stream, index])) for index in missing]
@@ -206,14 +221,3 @@ class Execution:
             if all(result["status"] == "error" for result in own):
                 raise RuntimeError(f"All {len(own)} simulations failed. The first: {own[0]['problem']}")
         return ordered, seed
-
-
-def outcome(problems: Sequence[str], multimodal: bool = False) -> Result:
-    """The status of a replication that ran to its end."""
-    status = "multimodal" if multimodal else "unconverged" if problems else "ok"
-    return {"status": status, "problem": " ".join(problems)}
-
-
-def count_failed(results: Sequence[Result]) -> int:
-    """Errors and fits that did not converge. Fits with several modes are counted apart."""
-    return sum(result["status"] in ("error", "unconverged") for result in results)

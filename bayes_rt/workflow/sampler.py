@@ -30,8 +30,7 @@ _WHITENED_TUNE, _ORDINARY_TUNE = 150, 1000
 _POOR_FIT, _PILOT_TUNE = 1.0, 60
 _USUAL_RATE, _CAUTIOUS_RATE = 0.8, 0.9
 _RETUNED_ACCEPTANCE = (0.95, 0.99, 0.997)
-# The grid is refined if a finer one would move the log density of some draws against others by more than
-# this.
+# The most by which a finer grid may move the log densities of some draws against each other.
 _GRID_TOLERANCE = 0.02
 
 
@@ -276,11 +275,5 @@ def run_sampler(
                 needed = drawn * max(1.0, 1.2 * settings.min_ess / max(run.mixing.ess, 1) - 1)
                 run = draw_more(run, min(math.ceil(needed), settings.max_draws - drawn), rng, bar)
     if rate > first_rate:
-        run = replace(
-            run,
-            notes=(
-                *run.notes,
-                f"Divergences led to a retuning at target_accept={rate:g}.",
-            ),
-        )
+        run = replace(run, notes=(*run.notes, f"Divergences led to a retuning at target_accept={rate:g}."))
     return run

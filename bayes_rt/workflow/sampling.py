@@ -8,7 +8,7 @@ import pymc as pm
 import xarray as xr
 
 from ..data import checked_keywords
-from ..data.names import whole_number
+from ..data.names import check_share, whole_number
 from ..likelihoods.threads import usable_cores
 from ..models.recipe import recipe_of
 from ..models.record import LIKELIHOOD_GROUP, write_record
@@ -129,8 +129,8 @@ def sample(
     >>> brt.verdict(fit).converged  # doctest: +SKIP
     True
     """
-    if target_accept is not None and not 0 < target_accept < 1:
-        raise ValueError(f"target_accept must lie between 0 and 1, not {target_accept!r}.")
+    if target_accept is not None:
+        check_share("target_accept", target_accept, 0.9)
     settings = Settings(
         draws=whole_number("draws", draws, least=10),
         chains=whole_number("chains", chains),

@@ -123,8 +123,7 @@ def sensitivity(
         for name in vary
         if own.get(name) == other.get(name) and (name in own or full.recipe.builder is reduced.recipe.builder)
     }
-    # The builder refuses an unknown name, or a prior that does not suit its variable, before anything is
-    # drawn.
+    # The builder refuses an unknown name, or an unsuitable prior, before anything is drawn.
     kinds = {(name, _kind(prior)): prior for point in grid for name, prior in point.items()}
     for (name, kind), prior in kinds.items():
         if kind != _kind(own.get(name)):

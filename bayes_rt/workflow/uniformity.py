@@ -21,9 +21,8 @@ def _chance_of_leaving(n: int, n_ranks: int, level: float) -> float:
     convolutions.
     """
     if level < 1e-10:
-        return (
-            2 * n_ranks * level
-        )  # the sum over the points, a bound, where rounding would swamp the exact value
+        # Rounding would swamp the exact value, and the sum over the points bounds it.
+        return 2 * n_ranks * level
     jumps = stats.poisson.pmf(np.arange(n + 1), n / n_ranks)
     paths = np.ones(1)
     first = 0

@@ -9,7 +9,7 @@ import bayes_rt as brt
 from bayes_rt.workflow.calibration import Calibration
 from bayes_rt.workflow.convergence import Verdict
 from bayes_rt.workflow.factor_calibration import FactorCalibration
-from bayes_rt.workflow.planning import Plan
+from bayes_rt.workflow.plans import Plan
 
 HOSTILE = ("$x^$", "<b>bold</b>", "反应时间", "<script>alert(1)</script>", "_{{ 7*7 }}\x07 & \U0001fae0")
 

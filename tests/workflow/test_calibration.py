@@ -58,7 +58,7 @@ def test_a_posterior_that_ignores_the_data_is_caught_by_the_likelihood_alone(mon
     monkeypatch.setattr(
         Hypothesis, "observations", lambda self, simulation: simulation.observations | {"noise": 1e6}
     )
-    monkeypatch.setattr("bayes_rt.workflow.calibration._check_same_design", lambda *_: None)
+    monkeypatch.setattr("bayes_rt.workflow.ranking._check_same_design", lambda *_: None)
     result = brt.calibrate(normal_mean(), 150, **HERE)
     assert not result.passed
     assert result.table["passed"].to_dict() == {"mu": True, "positive": True, "log_likelihood": False}

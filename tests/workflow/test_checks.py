@@ -10,7 +10,7 @@ from scipy import stats
 
 import bayes_rt as brt
 from bayes_rt import Prior
-from bayes_rt.workflow import checks
+from bayes_rt.workflow import posterior_checks
 from bayes_rt.workflow.check_statistics import Statistic, statistics_for
 
 FORMULA = "rt ~ x + (x|subj) + (x|item)"
@@ -133,11 +133,11 @@ def test_false_alarms_keep_their_rate_over_many_skewed_and_discrete_statistics()
     statistics = [Statistic("a", None, "item", range(40)), Statistic("b", None, "item", range(40), 1.0)]
     for _ in range(1000):
         values = np.hstack([rng.gamma(4, size=(101, 40)), rng.poisson(0.05, (101, 40))])
-        alarms += checks._adjusted(statistics, values)[1].min() < 0.01
+        alarms += posterior_checks._adjusted(statistics, values)[1].min() < 0.01
     assert 2 <= alarms <= 20
     # No one statistic stands out, but together they do.
     values[0, :40] = 9
-    single, joint, _ = checks._adjusted(statistics, values)
+    single, joint, _ = posterior_checks._adjusted(statistics, values)
     assert single.min() > 0.1 and joint[0] < 0.01
 
 

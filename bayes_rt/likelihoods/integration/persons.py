@@ -174,9 +174,8 @@ def gather_evidence(values: np.ndarray, packed: Any, persons: np.ndarray) -> Non
 def without_speed(person: np.ndarray) -> tuple[float, float]:
     """The outer factor's linear term and precision once speed is integrated out of the Gaussian part."""
     share = person[CROSS] / person[SPEED_PRECISION]
-    return person[OUTER_LINEAR] - share * person[SPEED_LINEAR], person[OUTER_PRECISION] - share * person[
-        CROSS
-    ]
+    linear = person[OUTER_LINEAR] - share * person[SPEED_LINEAR]
+    return linear, person[OUTER_PRECISION] - share * person[CROSS]
 
 
 @loop
@@ -300,9 +299,8 @@ def _credit_times(
         e_square = r_square + f * (r_speed + e_speed) - h * (r_general + e_general)
         part(gradient, packed, at.TIME_INTENSITY)[j] += weight * (r + f * speed - h * eta)
         part(gradient, packed, at.SPEED_LOADING)[j] -= weight * e_speed
-        part(gradient, packed, at.TIME_SD)[j] += (weight * e_square - count) / part(
-            values, packed, at.TIME_SD
-        )[j]
+        sd = part(values, packed, at.TIME_SD)[j]
+        part(gradient, packed, at.TIME_SD)[j] += (weight * e_square - count) / sd
         if d_general.size:
             d_general[j] += weight * e_general
 
