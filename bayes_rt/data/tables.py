@@ -12,7 +12,7 @@ import pyarrow.parquet
 
 from . import limits
 from .cells import typed_frame
-from .columns import as_list, clean_text, find_column
+from .columns import as_codes, as_list, clean_text, find_column, find_columns, label_text
 from .grids import delimited_grid, fixed_grid, sheet_grid, tidy, without_blank_rows, without_footer
 from .headers import below_title, check_last_row, named_columns, starts_with_names
 from .names import check_choice, checked_keywords
@@ -80,7 +80,7 @@ def read_table(
     if suffix in _UNSUPPORTED:
         raise ValueError(f"Cannot read {suffix} files; save {path.name} as CSV, .xlsx, .sav or Parquet.")
     if suffix in (".parquet", ".pq", ".sav", ".zsav"):
-        return _read_typed(path, encoding)
+        return _read_typed(path, encoding, as_list(text), as_list(missing))
     if decimal is not None:
         check_choice("decimal mark", decimal, ".,")
     for option, count in {"skip": skip, "footer": footer}.items():
@@ -120,7 +120,7 @@ def read_table(
     return frame
 
 
-def _read_typed(path: Path, encoding: str | None) -> pd.DataFrame:
+def _read_typed(path: Path, encoding: str | None, text: list[str], missing: list[str]) -> pd.DataFrame:
     import pyreadstat
 
     try:
@@ -141,6 +141,10 @@ def _read_typed(path: Path, encoding: str | None) -> pd.DataFrame:
     if frame.index.equals(pd.RangeIndex(len(frame))) and frame.index.name is None:
         frame = without_blank_rows(frame, frame.notna().any(axis=1).to_numpy(), notes).reset_index(drop=True)
     frame = frame.rename(columns=lambda name: clean_text(str(name)))
+    if missing:
+        frame = frame.mask(frame.isin([*missing, *as_codes(missing)]))
+    for name in find_columns(frame.columns, text, "text"):
+        frame[name] = label_text(frame[name])
     frame.attrs["notes"] = notes
     return frame
 

@@ -159,10 +159,20 @@ def log_probability_slopes(probabilities: np.ndarray, graded: bool) -> np.ndarra
     return np.arange(probabilities.shape[-2])[:, None] - at_least[..., 1:, :].sum(-2, keepdims=True)
 
 
+@kernel
+def _invert(x: np.ndarray, intercepts: np.ndarray, graded: bool, uniform: np.ndarray) -> np.ndarray:
+    log_p, scores = np.empty((intercepts.size + 1, x.size)), np.zeros(x.size, np.int8)
+    fill_log_probabilities(x, intercepts, graded, log_p)
+    for k in range(intercepts.size):
+        for n in range(x.size):
+            uniform[n] -= exp(log_p[k, n])
+            scores[n] += uniform[n] > 0
+    return scores
+
+
 def draw_categories(x: np.ndarray, intercepts: np.ndarray, graded: bool, rng: np.random.Generator) -> Any:
     """Simulate one score at each value of the predictor."""
-    at_most = np.exp(log_probabilities(x, intercepts, graded)[:-1]).cumsum(0)
-    return (rng.random(len(x)) > at_most).sum(0)
+    return _invert(np.array(x, float), np.array(intercepts, float), bool(graded), rng.random(len(x)))
 
 
 def step_starts(n_categories: np.ndarray) -> np.ndarray:

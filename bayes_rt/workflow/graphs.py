@@ -1,15 +1,16 @@
 """Running a PyTensor graph with NumPy, and telling whether two graphs are the same computation."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
-from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.op import HasInnerGraph, Op
 from pytensor.graph.traversal import toposort
+from pytensor.link.c.op import COp
 from pytensor.scalar import ScalarOp
 from pytensor.tensor.random.type import RandomType
 
@@ -23,6 +24,7 @@ class Program:
     def __init__(self, outputs: Sequence[Any], inputs: Iterable[Any] = ()) -> None:
         self._outputs = list(outputs)
         self._nodes = list(toposort(self._outputs, blockers=list(inputs)))
+        self._steps = [_step(node) for node in self._nodes]
         self._last_use = {variable: node for node in self._nodes for variable in node.inputs}
         for variable in self._outputs:
             self._last_use.pop(variable, None)
@@ -39,8 +41,8 @@ class Program:
             return variable.get_value(borrow=True) if isinstance(variable, SharedVariable) else variable.data
 
         with np.errstate(all="ignore"):
-            for node in self._nodes:
-                results = _run(node, [value_of(variable) for variable in node.inputs], rng)
+            for node, step in zip(self._nodes, self._steps, strict=True):
+                results = step([value_of(variable) for variable in node.inputs], rng)
                 for variable in node.inputs:
                     if self._last_use.get(variable) is node and variable.owner:
                         values.pop(variable, None)
@@ -50,15 +52,30 @@ class Program:
             return [value_of(variable) for variable in self._outputs]
 
 
-def _run(node: Any, inputs: list[Any], rng: np.random.Generator | None) -> list[Any]:
+def _step(node: Any) -> Callable[[list[Any], np.random.Generator | None], list[Any]]:
+    """The function from a node's inputs to its outputs."""
     op = node.op
     if isinstance(op, OpFromGraph):
-        return Program(op.inner_outputs)(dict(zip(op.inner_inputs, inputs, strict=True)), rng)
-    storage = {variable: [value] for variable, value in zip(node.inputs, inputs, strict=True)}
-    storage |= {variable: [None] for variable in node.outputs}
-    computed = {variable: [variable not in node.outputs] for variable in storage}
-    op.make_thunk(node, storage, computed, [], impl="py")()
-    return [storage[variable][0] for variable in node.outputs]
+        inner = Program(op.inner_outputs)
+        return lambda inputs, rng: inner(dict(zip(op.inner_inputs, inputs, strict=True)), rng)
+
+    def performed(inputs: list[Any], rng: np.random.Generator | None) -> list[Any]:
+        outputs = [[None] for _ in node.outputs]
+        op.perform(node, inputs, outputs)
+        return [value for (value,) in outputs]
+
+    def through_thunk(inputs: list[Any], rng: np.random.Generator | None) -> list[Any]:
+        storage = {variable: [value] for variable, value in zip(node.inputs, inputs, strict=True)}
+        storage |= {variable: [None] for variable in node.outputs}
+        computed = {variable: [variable not in node.outputs] for variable in storage}
+        op.make_thunk(node, storage, computed, [], impl="py")()
+        return [storage[variable][0] for variable in node.outputs]
+
+    # Most operations' thunks only call `perform`, and cost more to make than to run.
+    if type(op).make_thunk not in (Op.make_thunk, COp.make_thunk):
+        return through_thunk
+    op.prepare_node(node, None, None, "py")
+    return performed
 
 
 def _describe_op(op: Any) -> str:
