@@ -4,7 +4,6 @@ The small input runs on an empty compile cache, so its first calls compile. The 
 process on that cache. Peak memory is the process's during the two calls. All data are simulated.
 """
 
-import functools
 import io
 import re
 import sys
@@ -162,11 +161,15 @@ def library():
             yield from (f"{name} | {line}" for line in [*printed.splitlines(), f"all: {cost}"])
 
 
-def large_spec(name, folder):
-    """A shipped spec with ten times its persons or subjects."""
+def spec_file(name, factor, folder):
+    """A shipped spec with ten simulations a study, and `factor` times its persons or subjects."""
+
+    def scaled(line):
+        return re.sub(r"\d+", lambda number: str(factor * int(number[0])), line[0])
+
     text = (HERE.parent / "models" / f"{name}.toml").read_text()
-    text = re.sub(r"(?m)^(persons|subjects) = (\d+)", r"\1 = \g<2>0", text)
-    text = re.sub(r"(?m)^sizes = .*", lambda line: re.sub(r"\d+", r"\g<0>0", line[0]), text)
+    text = re.sub(r"(?m)^(persons|groups|sizes) = .*", scaled, text)
+    text = re.sub(r"n_simulations = \d+", "n_simulations = 10", text)
     (path := Path(folder, f"{name}.toml")).write_text(text)
     return path
 
@@ -176,13 +179,9 @@ def commands():
     yield f"--help: {in_new_process(['-m', 'bayes_rt', '--help'])[1]}"
     for command, spec in (("fit", "hm"), ("calibrate", "pcm"), ("plan", "plan")):
         with tempfile.TemporaryDirectory() as folder:
-            shipped, run = (
-                HERE.parent / "models" / f"{spec}.toml",
-                functools.partial(in_new_process, cache=folder),
-            )
-            for case, path in (("cold", shipped), ("warm", shipped), ("large", large_spec(spec, folder))):
-                arguments = ["-m", "bayes_rt", command, path, "--no-progress", "--out", f"{folder}/{case}"]
-                yield f"{command} {spec}.toml, {case}: {run(arguments)[1]}"
+            for case, factor in (("cold", 1), ("warm", 1), ("ten times the size", 10)):
+                job = [command, spec_file(spec, factor, folder), "--no-progress", "--out", Path(folder, case)]
+                yield f"{command} {spec}.toml, {case}: {in_new_process(['-m', 'bayes_rt', *job], folder)[1]}"
 
 
 CASES = {"library": library, "commands": commands}

@@ -11,6 +11,7 @@ import json
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import bayes_rt as brt
@@ -33,10 +34,13 @@ def square(subjects, items):
     return brt.latin_square(subjects=subjects, items=items, conditions={"x": [-0.5, 0.5]})
 
 
+# Each person misses one item of five.
+ASKED = (np.arange(40)[:, None] + np.arange(5)) % 5 > 0
 # Small designs are the hard case: their posteriors are furthest from normal.
 MODELS = {
     "hm": lambda: brt.hm(timed(200, 10)),
     "bihm": lambda: brt.bihm(timed(40, 5)),
+    "hm_censored": lambda: brt.hm(timed(40, 5, time_limit=40, administered=ASKED)),
     "fix_bihm": lambda: brt.bihm(timed(40, 5), general="equal"),
     "pcm": lambda: brt.pcm(rated(groups=2)),
     "rsm": lambda: brt.rsm(rated((4, 4, 4, 4))),

@@ -43,8 +43,8 @@ class Layout(NamedTuple):
     def states(
         self, coefficients: np.ndarray, engaged_sigma: Any, guess_sigma: Any, p_correct: Any
     ) -> list[State]:
-        terms = self.term_values * coefficients[self.term_places]
-        engaged, guess, logit = (terms @ np.eye(3)[self.term_parts]).T
+        terms = self.term_values.T * coefficients[self.term_places.T]
+        engaged, guess, logit = (terms[self.term_parts == part].sum(0) for part in range(3))
         return [
             State(logit, engaged, engaged_sigma, p_correct),
             State(-logit, guess, guess_sigma, self.chance),

@@ -83,17 +83,13 @@ class MixtureFamily:
         size = len(fixed)
         for group in merged_groups(data):
             for term, column in zip(group.terms, group.matrix.T, strict=True):
-                parts = [*parts, _part_of(term)]
-                values = [*values, column]
-                places = [*places, size + group.codes]
+                parts.append(_part_of(term))
+                values.append(column)
+                places.append(size + group.codes)
                 size += len(group.levels)
         numbers = np.array([PARTS.index(part) for part in parts])
         return Layout(
-            numbers,
-            np.column_stack(places),
-            np.column_stack(values),
-            np.asarray(size),
-            np.asarray(self.chance),
+            numbers, np.array(places).T, np.array(values).T, np.asarray(size), np.asarray(self.chance)
         )
 
     def outcomes(self, data: Trials) -> np.ndarray:

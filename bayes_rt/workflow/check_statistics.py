@@ -53,7 +53,7 @@ def statistics_for(data: Any) -> Measure:
             if step and binary[name]:
                 continue
             yield from _shape(name, flat, step)
-            yield from _quantiles(name, np.sort(flat), np.array([flat.size]), step=step)
+            yield from _quantiles(name, *_runs([flat]), step=step)
             if step:
                 yield Statistic(f"share of zeros in {name}", np.mean(flat == 0), step=1 / flat.size)
 
@@ -91,41 +91,45 @@ def _means(name: str, values: np.ndarray, codes: np.ndarray, by: str, levels: Se
 
 
 def _fifths(values: np.ndarray) -> np.ndarray:
-    return np.searchsorted(np.quantile(values, (0.2, 0.4, 0.6, 0.8)), values)
+    return (values > np.quantile(np.sort(values), (0.2, 0.4, 0.6, 0.8))[:, None]).sum(0, dtype=np.int8)
 
 
-def _mean(values: np.ndarray, seen: np.ndarray, axis: int) -> np.ndarray:
-    return np.where(seen, values, 0).sum(axis, keepdims=True) / seen.sum(axis, keepdims=True)
+class _Cells:
+    """The cells of a table of persons by items that count. Tables passed in and out are 0 in the others."""
+
+    def __init__(self, seen: np.ndarray) -> None:
+        self.seen, self.weights = seen, seen.astype(float)
+        self.per_item, self.per_person = seen.sum(0), seen.sum(1)
+
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        """Deviations from each item's mean."""
+        return values - self.weights * (values.sum(0) / np.maximum(self.per_item, 1))
+
+    def by_person(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each person's mean deviation from the items' means, and the residuals from both."""
+        centred = self.centred(values)
+        means = centred.sum(1) / np.maximum(self.per_person, 1)
+        return means, centred - self.weights * means[:, None]
+
+    def correlations(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Between the matching columns of two tables."""
+        return _cosines(self.centred(first), self.centred(second))
 
 
-def _centred(values: np.ndarray, seen: np.ndarray, axis: int = 0) -> np.ndarray:
-    """Deviations from the mean of the cells that are seen, and 0 in the others."""
-    return np.where(seen, values - _mean(values, seen, axis), 0)
+def _cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    pairs = ((first, second), (first, first), (second, second))
+    product, *squares = (np.einsum("i...,i...->...", *pair) for pair in pairs)
+    return product / np.sqrt(squares[0] * squares[1])
 
 
-def _correlations(first: np.ndarray, second: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """Between the matching columns of two matrices."""
-    first, second = _centred(first, seen), _centred(second, seen)
-    return (first * second).sum(0) / np.sqrt((first * first).sum(0) * (second * second).sum(0))
+def _correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return _cosines(first - first.mean(), second - second.mean())
 
 
-def _rest_scores(data: Responses) -> tuple[np.ndarray, np.ndarray]:
-    """Each person's mean score on the other items, less those items' means; and where that is defined."""
-    seen = data.scores >= 0
-    deviations = _centred(data.scores, seen)
-    others = seen.sum(1, keepdims=True) - 1
-    return (deviations.sum(1, keepdims=True) - deviations) / np.maximum(others, 1), seen & (others > 0)
-
-
-def _residuals(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """What is left without the item's mean and then the person's."""
-    return _centred(_centred(values, seen), seen, axis=1)
-
-
-def _score_statistics(data: Responses) -> Iterator[Statistic]:
-    seen, top, items = data.scores >= 0, data.n_categories - 1, data.items
+def _score_statistics(data: Responses, cells: _Cells, paired: _Cells) -> Iterator[Statistic]:
+    seen, top, items = cells.seen, data.n_categories - 1, data.items
     name = "proportion correct" if (top == 1).all() else "share of the top score"
-    counts = seen.sum(0)
+    counts = cells.per_item
     shares = np.maximum(data.scores, 0) / top
     yield Statistic(name, shares.sum() / counts.sum(), step=1 / counts.sum())
     yield Statistic(name, shares.sum(0) / counts, "item", items, 1 / counts)
@@ -145,9 +149,13 @@ def _score_statistics(data: Responses) -> Iterator[Statistic]:
     in_bins = np.bincount(sums // width, minlength=len(labels))
     yield Statistic("share of persons", in_bins / len(sums), "sum score", labels, 1 / len(sums))
     yield Statistic("SD of sum scores", sums.std(), step=1 / len(sums))
-    yield Statistic("item-rest correlation", _correlations(shares, *_rest_scores(data)), "item", items)
+    # The rest score is a person's mean on the other items, less those items' means.
+    deviations = cells.centred(np.maximum(data.scores, 0))
+    rest = (deviations.sum(1, keepdims=True) - deviations) / np.maximum(cells.per_person - 1, 1)[:, None]
+    with_rest = paired.correlations(shares * paired.weights, rest * paired.weights)
+    yield Statistic("item-rest correlation", with_rest, "item", items)
     if 2 < len(items) <= _MOST_LEVELS:
-        residuals = _residuals(shares, seen)
+        residuals = cells.by_person(shares)[1]
         residuals /= np.maximum(np.linalg.norm(residuals, axis=0), 1e-12)
         pairs = residuals.T @ residuals - 2 * np.eye(len(items))
         yield Statistic("largest residual correlation with another item", pairs.max(0), "item", items)
@@ -155,62 +163,59 @@ def _score_statistics(data: Responses) -> Iterator[Statistic]:
         person, item = np.nonzero(seen)
         yield _means(name, shares[seen], data.groups[person], "group", data.group_labels)
         if len(data.group_labels) <= _MOST_CONDITIONS:
-            cells = [f"{own}: {group}" for own in items for group in data.group_labels]
+            labels = [f"{own}: {group}" for own in items for group in data.group_labels]
             places = item * len(data.group_labels) + data.groups[person]
-            yield _means(name, shares[seen], places, "item and group", cells)
+            yield _means(name, shares[seen], places, "item and group", labels)
 
 
-def _time_statistics(data: Responses, times: np.ndarray) -> Iterator[Statistic]:
-    seen = ~np.isnan(times)
-    name = f"time ({data.time_unit})"
-    items = data.items
-    counts = seen.sum(0)
-    by_item = np.sort(times.T)
-    log_times = np.log(times)
-    yield from _quantiles(name, np.sort(times[seen]), counts.sum(keepdims=True))
+def _time_statistics(data: Responses, times: np.ndarray, cells: _Cells, both: _Cells) -> Iterator[Statistic]:
+    seen, name, items = cells.seen, f"time ({data.time_unit})", data.items
+    counts, by_item, log_times = cells.per_item, np.sort(times.T), np.log(np.where(seen, times, 1))
+    yield from _quantiles(name, *_runs([times[seen]]))
     yield from _quantiles(name, by_item[~np.isnan(by_item)], counts, "item", items)
     if np.isfinite(data.time_limit):
         censored = (times >= data.time_limit).sum(0)
         yield Statistic("share censored", censored.sum() / counts.sum(), step=1 / counts.sum())
         yield Statistic("share censored", censored / counts, "item", items, 1 / counts)
     if data.groups is not None:
-        groups = data.groups[np.nonzero(seen)[0]]
-        yield from _quantiles(
-            name, *_runs(times[seen], groups, len(data.group_labels)), "group", data.group_labels
-        )
-    slowness = _mean(_centred(log_times, seen), seen, axis=1)
-    yield Statistic("SD of persons' mean log time", slowness[seen.any(1)].std())
-
-    both, shares = seen & (data.scores >= 0), data.scores / (data.n_categories - 1)
-    if len(items) > 1 and both.any():
-        success = _mean(_centred(shares, both), both, axis=1)
-        overall = _correlations(success, slowness, both.any(1, keepdims=True))
+        members = (data.groups == group for group in range(len(data.group_labels)))
+        parts = [times[rows][seen[rows]] for rows in members]
+        yield from _quantiles(name, *_runs(parts), "group", data.group_labels)
+    slowness = cells.by_person(log_times)[0]
+    yield Statistic("SD of persons' mean log time", slowness[cells.per_person > 0].std())
+    if len(items) > 1 and (present := both.per_person > 0).any():
+        shares = data.scores / (data.n_categories - 1) * both.weights
+        success, scores = both.by_person(shares)
+        lateness = both.by_person(log_times * both.weights)[1]
+        overall = _correlation(success[present], slowness[present])
         yield Statistic("correlation of persons' mean score and mean log time", overall)
-        scores = _residuals(shares, both)
-        lateness = _residuals(log_times, both)
-        yield Statistic(TIME_ACCURACY, _correlations(scores[both], lateness[both], both[both]))
-        yield Statistic(TIME_ACCURACY, _correlations(scores, lateness, both), "item", items)
-        yield _means(SCORE_BY_TIME, shares[both], _fifths(lateness[both]), "fifth of responses", _FIFTHS)
+        yield Statistic(TIME_ACCURACY, _correlation(scores[both.seen], lateness[both.seen]))
+        yield Statistic(TIME_ACCURACY, both.correlations(scores, lateness), "item", items)
+        fifths = _fifths(lateness[both.seen])
+        yield _means(SCORE_BY_TIME, shares[both.seen], fifths, "fifth of responses", _FIFTHS)
         # A factor that raises all scores alike leaves no trace in their residuals, but shows here.
-        yield Statistic(TIME_BY_SUCCESS, _correlations(success, lateness, both), "item", items)
+        by_success = both.correlations(success[:, None] * both.weights, lateness)
+        yield Statistic(TIME_BY_SUCCESS, by_success, "item", items)
 
 
 @statistics_for.register
 def _(data: Responses) -> Measure:
+    scored = _Cells(data.scores >= 0)
+    paired = _Cells(scored.seen & (scored.per_person > 1)[:, None])
+    timed = np.zeros_like(scored.seen) if data.times is None else ~np.isnan(data.times)
+    time_cells = _Cells(timed), _Cells(timed & scored.seen)
+
     def measure(outcomes: Responses) -> Iterator[Statistic]:
-        yield from _score_statistics(outcomes)
+        yield from _score_statistics(outcomes, scored, paired)
         if outcomes.times is not None:
-            yield from _time_statistics(outcomes, outcomes.times)
+            yield from _time_statistics(outcomes, outcomes.times, *time_cells)
 
     return measure
 
 
-def _runs(values: np.ndarray, codes: np.ndarray, n_levels: int) -> tuple[np.ndarray, np.ndarray]:
-    """The values sorted within levels, and the number in each."""
-    order = np.argsort(values)
-    # Small integers are sorted in linear time.
-    within = np.argsort(codes[order].astype(np.min_scalar_type(n_levels)), kind="stable")
-    return values[order[within]], np.bincount(codes, minlength=n_levels)
+def _runs(parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The levels' values, each level sorted, and the number in each."""
+    return np.concatenate([np.sort(part) for part in parts]), np.array([len(part) for part in parts])
 
 
 def _partitions(data: Trials) -> Iterator[tuple[str, np.ndarray, list[str]]]:
@@ -228,14 +233,15 @@ def _partitions(data: Trials) -> Iterator[tuple[str, np.ndarray, list[str]]]:
 def _(data: Trials) -> Measure:
     name = data.outcome_name + (f" ({data.time_unit})" if data.time_unit else "")
     partitions = list(_partitions(data))
+    members = [[np.flatnonzero(codes == n) for n in range(len(levels))] for _, codes, levels in partitions]
 
     def measure(trials: Trials) -> Iterator[Statistic]:
         outcome = trials.outcome
         yield Statistic(f"mean of {name}", outcome.mean())
         yield from _shape(name, outcome)
-        yield from _quantiles(name, np.sort(outcome), np.array([len(outcome)]))
-        for by, codes, levels in partitions:
-            yield from _quantiles(name, *_runs(outcome, codes, len(levels)), by, levels)
+        yield from _quantiles(name, *_runs([outcome]))
+        for (by, _, levels), rows in zip(partitions, members, strict=True):
+            yield from _quantiles(name, *_runs([outcome[own] for own in rows]), by, levels)
         if trials.correct is not None:
             yield Statistic("proportion correct", trials.correct.mean(), step=1 / len(outcome))
             for by, codes, levels in [*partitions, ("fifth of times", _fifths(outcome), list(_FIFTHS))]:

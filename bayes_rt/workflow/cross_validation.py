@@ -18,6 +18,9 @@ from .sampler import Settings, run_sampler
 
 # Pointwise log likelihoods are handled this many at a time, and wait on disk beyond this many bytes.
 _CHUNK, _IN_MEMORY = 2_000_000, 2**27
+# Smoothing takes a millisecond a unit, and changes nothing where no weight is many times the mean. So it is
+# done for the units with so high a weight, and for this many of the most uneven in any case.
+_UNEVEN, _LEAST_SMOOTHED = 3.0, 1000
 # A fold leaves out at most this share of the units, as long as the folds allowed can hold them all.
 _FOLD_SHARE = 0.05
 _SHORT_RUN = Settings(draws=500, chains=2, max_draws=2000, min_ess=100, max_r_hat=1.05)
@@ -50,13 +53,12 @@ def _batches(n_draws: int, n_units: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, n_draws, size))
 
 
-def _by_unit(pointwise: Pointwise, n_draws: int) -> Iterator[np.ndarray]:
+def _by_unit(pointwise: Pointwise, first: np.ndarray, n_draws: int) -> Iterator[np.ndarray]:
     """All draws of a chunk of units at a time.
 
     The likelihood comes by draw, since a trial's term may depend on all other trials, so it passes through
     a file. That holds differences from the first draw, for which single precision is ample.
     """
-    (first,) = pointwise(slice(1))
     with tempfile.SpooledTemporaryFile(_IN_MEMORY) as store:
         for batch in _batches(n_draws, len(first)):
             store.write((pointwise(batch) - first).astype(np.float32).tobytes())
@@ -80,13 +82,26 @@ def _smoothed(log_likelihood: np.ndarray) -> tuple[float, float]:
         return math.log(len(log_likelihood)) - logsumexp(-log_likelihood), math.inf
 
 
+def _left_out(log_likelihood: np.ndarray, share: float) -> np.ndarray:
+    """The elpd and Pareto k of some units, of which at least the given share is smoothed."""
+    lowest = log_likelihood.min(1)
+    # The weights are the inverse likelihoods, so this is their mean over the largest of them.
+    evenness = np.exp(lowest[:, None] - log_likelihood).mean(1)
+    results = np.column_stack([lowest - np.log(evenness), np.full(len(lowest), -np.inf)])
+    count = max(math.ceil(share * len(lowest)), np.count_nonzero(~(evenness > 1 / _UNEVEN)))
+    for unit in np.argsort(np.nan_to_num(evenness))[:count]:
+        results[unit] = _smoothed(log_likelihood[unit])
+    return results
+
+
 def importance_sampled(pointwise: Pointwise, n_draws: int) -> CrossValidation:
     """Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."""
     with one_blas_thread():
+        (first,) = pointwise(slice(1))
         chunks = [
-            np.array([_smoothed(unit) for unit in chunk], float) for chunk in _by_unit(pointwise, n_draws)
+            _left_out(chunk, _LEAST_SMOOTHED / len(first)) for chunk in _by_unit(pointwise, first, n_draws)
         ]
-    (elpd, pareto_k) = np.concatenate(chunks).T
+    elpd, pareto_k = np.concatenate(chunks).T
     limit = min(1 - 1 / math.log10(n_draws), 0.7)
     return CrossValidation(elpd, pareto_k, np.flatnonzero(~(pareto_k <= limit)))
 

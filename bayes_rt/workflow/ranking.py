@@ -41,7 +41,7 @@ class _Replication:
         self._given, self._prob, self._compiled = given, prob, self._fitted.compiled
         example = self._simulator(np.random.default_rng(0), given)
         own = Simulator(model)(np.random.default_rng(0))
-        _check_same_design(own.observations, self._fitted.observations(example))
+        _check_same_design(self._fitted.observations(own), self._fitted.observations(example))
         shapes = [
             {name: value.shape for name, value in simulation.truth.items()} for simulation in (own, example)
         ]

@@ -102,10 +102,11 @@ class Run:
             )
         notes = list(self.notes)
         if lower := masses[len(rivals(self.modes)) :]:
-            gaps = " and ".join(f"{-mass:,.0f}" for mass in lower)
+            gaps = [f"{-mass:,.0f}" for mass in lower]
+            others = f" (and more at {', '.join(gaps[1:])})" * (len(gaps) > 1)
             notes.append(
-                f"A lower mode exists, {gaps} log units of mass below the dominant one; the draws leave it "
-                "out."
+                f"A lower mode exists, {gaps[0]} log units of mass below the dominant one{others}; "
+                "the draws leave it out."
             )
         figures = (mixing.r_hat, mixing.ess, self.divergences)
         return Verdict(

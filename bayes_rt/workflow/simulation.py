@@ -25,7 +25,7 @@ class Simulation:
     data
         Responses or Trials; for a model that no builder made, None.
     observations
-        The arrays that take the place of the model's own data, by name.
+        For a model that no builder made, its observed variables by name.
     truth
         The model's free and derived variables, and the latent persons.
     parameters
@@ -74,7 +74,7 @@ class Simulator:
             return drawn
         latent = {name: value for name, value in given.items() if name not in self._variables}
         data, latent = family.simulate(self.recipe.record.data, drawn.parameters | latent, rng)
-        return Simulation(data, family.observations(data), drawn.truth | latent, drawn.parameters)
+        return Simulation(data, {}, drawn.truth | latent, drawn.parameters)
 
     def checked(self, parameters: Mapping[str, Any] | None) -> Arrays:
         """A user's values, at their variables' shapes, once they are seen to be possible and to matter."""

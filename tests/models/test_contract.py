@@ -268,7 +268,7 @@ def test_pymc_draws_outcomes_from_the_prior(name):
     )
     simulator, rng = Simulator(model), np.random.default_rng(1)
     key = "responses" if "responses" in model.named_vars else "trial_outcomes"
-    ours = np.array([simulator(rng).observations[key] for _ in range(300)])
+    ours = np.array([simulator.recipe.family.observations(simulator(rng).data)[key] for _ in range(300)])
     assert stats.ks_2samp(*(own.reshape(len(own), -1).mean(1) for own in (drawn, ours))).pvalue > 1e-3
 
 

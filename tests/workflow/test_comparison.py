@@ -259,3 +259,15 @@ def test_other_arguments_are_refused(timed):
     for fits in ([timed[1]], timed[1], {}, {"model": pm.Model()}):
         with pytest.raises(TypeError, match="fit"):
             brt.compare(fits)
+
+
+def test_many_units_with_even_weights_give_the_exact_answer_and_an_outlier_still_shows():
+    """Normal observations with a flat prior on their mean, for which leaving one out has a closed form."""
+    rng, n = np.random.default_rng(1), 5000
+    y = rng.normal(size=n)
+    y[77] = 150
+    mean = rng.normal(y.mean(), n**-0.5, (2000, 1))
+    result = importance_sampled(lambda batch: stats.norm.logpdf(y, mean[batch]), len(mean))
+    exact = stats.norm.logpdf(y, (y.sum() - y) / (n - 1), (1 + 1 / (n - 1)) ** 0.5)
+    np.testing.assert_allclose(np.delete(result.elpd, 77), np.delete(exact, 77), atol=0.005)
+    assert result.pareto_k.argmax() == 77 and 1000 <= np.isfinite(result.pareto_k).sum() < 1100
