@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pymc as pm
 import real_data
-from measuring import HERE, reference_data, timed
+from measuring import HERE, in_new_process, reference_data, timed
 
 import bayes_rt as brt
 from bayes_rt import Prior
@@ -73,8 +73,23 @@ def against_simuk():
     options = {"draws": 300, "chains": 2, "cores": 1, "progressbar": False}
     peer = textbook.hm(np.zeros((200, 10), int), np.zeros((200, 10)))
     pm.sample(model=peer, **options | {"draws": 2, "tune": 2})
-    theirs = timed(simuk.SBC(peer, num_simulations=3, sample_kwargs=options, seed=1).run_simulations)[1] / 3
+    theirs = timed(simuk.SBC(peer, num_simulations=5, sample_kwargs=options, seed=1).run_simulations)[1] / 5
     yield f"CPU s a simulation: ours {ours:.2f}, simuk {theirs:.1f}: ours is {theirs / ours:.0f}x"
 
 
-CASES = {"gibsonwu": gibsonwu, "plan": plan, "calibration": calibration, "simuk": against_simuk}
+def memory():
+    code = (
+        "import sys, bayes_rt as brt; brt.calibrate(brt.pcm(brt.persons_by_items(persons=100, items=4)), "
+        "int(sys.argv[1]), cores=1, random_seed=1)"
+    )
+    for count in (2, 50, 500):
+        yield f"{count} simulations: {in_new_process(['-c', code, count])[1]}"
+
+
+CASES = {
+    "gibsonwu": gibsonwu,
+    "plan": plan,
+    "calibration": calibration,
+    "simuk": against_simuk,
+    "memory": memory,
+}

@@ -60,7 +60,7 @@ def plot(table):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--simulations", type=int, default=5)
+    parser.add_argument("--simulations", type=int, default=25)
     parser.add_argument("--cores", type=int)
     arguments = parser.parse_args()
     cells = itertools.product(PERSONS, ITEMS, ITEM_CORRELATIONS)

@@ -18,7 +18,17 @@ from .headers import below_title, check_last_row, named_columns, starts_with_nam
 from .names import check_choice, checked_keywords
 
 # A table has few letters to judge by, so every further candidate costs accuracy on these.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030"]
+_ENCODINGS = [
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "cp1252",
+    "cp1251",
+    "gb18030",
+]
 _UNSUPPORTED = (".xls", ".ods", ".numbers", ".rds", ".rda", ".rdata", ".dta", ".mat", ".zip", ".gz", ".json")
 
 

@@ -90,6 +90,7 @@ def test_row_names_written_by_r(read):
         ("utf-16", "北京"),
         ("utf-16-le", "Zürich"),
         ("cp1252", "São Paulo"),
+        ("cp1251", "Новосибирск"),
         ("gbk", "第一中学"),
     ],
 )

@@ -117,6 +117,8 @@ CASES = {
     "hm, sparse": {"items": 200, "missing": 0.95},
     "hm, censored": {"limit": 30},
     "hm, mostly censored": {"limit": 12, "rho": -0.9},
+    "hm, all censored": {"limit": 2, "items": 30, "persons": 4},
+    "hm, censored and tightly tied": {"limit": 25, "items": 2, "rho": 0.98},
     "hm, everything": {"limit": 30, "missing": 0.3, "top": 4, "graded": True, "groups": 3, "covariates": 1},
     "hm, 400 items": {"items": 400, "persons": 3},
     "hm, 400 items, censored": {"items": 400, "persons": 3, "limit": 40},
@@ -124,6 +126,7 @@ CASES = {
     "bihm": {"general": True},
     "bihm, 200 items": {"general": True, "items": 200, "persons": 4},
     "bihm, censored": {"general": True, "limit": 30},
+    "bihm, mostly censored": {"general": True, "limit": 10, "items": 20, "persons": 5},
     "bihm, gpcm": {"general": True, "top": 4, "missing": 0.2},
     "bihm, everything": {
         "general": True,
@@ -193,6 +196,25 @@ def test_any_small_test_equals_brute_force(case):
         case.exact(person, nodes=601 if case.timed else 3001, reach=9)[0] for person in range(case.persons)
     ]
     np.testing.assert_allclose(ours, exact, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("shift", [-2.5, 1.5])
+def test_censoring_that_the_parameters_make_most_unlikely_or_certain(shift):
+    case = Case(limit=22, items=40, persons=3)
+    case.p = case.p._replace(time_intensity=case.p.time_intensity + shift)
+    ours = Integrator(case.structure, case.sitting).log_likelihood(case.p)
+    exact = [case.exact(person, nodes=1501, reach=18)[0] for person in range(case.persons)]
+    np.testing.assert_allclose(ours, exact, atol=1e-6, rtol=0)
+
+
+def test_persons_of_a_long_censored_bihm_can_be_drawn():
+    case = Case(general=True, limit=30, items=300, persons=3)
+    posteriors = Integrator(case.structure, case.sitting, merge=False)(
+        case.p, np.random.default_rng(1), DRAWING_RESOLUTION
+    )
+    for factor, moments in posteriors.moments.items():
+        sd = np.sqrt(moments[:, 1] - moments[:, 0] ** 2)
+        assert (abs(posteriors.draws[factor] - moments[:, 0]) < 4 * sd).all()
 
 
 def test_the_grid_widens_for_a_person_far_outside_the_population():

@@ -114,6 +114,9 @@ def test_a_killed_run_resumes_and_other_inputs_reuse_nothing(unbroken, tmp_path,
         assert len(calls) == 3
     brt.calibrate(model(), 3, cores=1, checkpoint=tmp_path)
     assert len(calls) == 3
+    monkeypatch.setattr(replication, "_source_digest", lambda: "of other code")
+    brt.calibrate(model(), 3, cores=1, checkpoint=tmp_path)
+    assert len(calls) == 6
 
 
 def test_a_dask_cluster_gives_the_same_even_if_a_worker_is_killed(unbroken, tmp_path):

@@ -23,7 +23,8 @@ from .persons import pick, take_moments
 
 _SPACING_IN_SDS = 1.1
 _REACH_IN_SDS = 7.0
-_MAX_TABLE = 30_000_000
+# At the usual resolution. Only the few cells that get filled take memory.
+_MAX_TABLE = 60_000_000
 # The tangent is moved until its bound peaks this near the integrand's own value.
 _CLOSE_GAP, _MAX_TURNS = 0.7, 25
 # A wider gap could overflow the weights.
@@ -68,7 +69,8 @@ def speed_grid(
         spacing = spacing_for(values, packed, sharpest, _SPACING_IN_SDS)
         # Censoring draws speed down, so the range reaches further that way.
         nodes = lay_nodes(low - 1.2 * reach, high + reach, spacing, VECTOR)
-        if nodes.size * (layers * n_items + outer.size) > _MAX_TABLE:
+        cells = nodes.size * (layers * n_items + outer.size)
+        if cells > _MAX_TABLE * part(values, packed, at.RESOLUTION)[0] ** 2:
             nodes = np.empty(0)
     arguments = np.empty((n_items, 3))
     shape = (n_items, layers, nodes.size)
