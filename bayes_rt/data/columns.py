@@ -209,7 +209,7 @@ def read_numbers(column: pd.Series, advice: str, missing: Sequence[Code] = ()) -
     return np.array([*codes, None], np.float64)[positions]
 
 
-def is_whole(labels: pd.Series | pd.Index) -> bool:
+def _is_whole(labels: pd.Series | pd.Index) -> bool:
     """Whether labels are whole numbers, which SPSS, or a blank cell among them, turns into floats."""
     known = labels.dropna()
     return labels.dtype.kind in "iuf" and bool(np.all((known == known.round()) & (abs(known) < 2**63)))
@@ -217,7 +217,7 @@ def is_whole(labels: pd.Series | pd.Index) -> bool:
 
 def label_text(labels: pd.Series) -> pd.Series:
     """Labels as text, with 7.0 as "7"."""
-    return (labels.astype("Int64") if is_whole(labels) else labels).astype("str")
+    return (labels.astype("Int64") if _is_whole(labels) else labels).astype("str")
 
 
 def read_labels(column: pd.Series, role: str, *, sort: bool = False) -> tuple[np.ndarray, pd.Index]:
@@ -228,7 +228,7 @@ def read_labels(column: pd.Series, role: str, *, sort: bool = False) -> tuple[np
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     codes, distinct = pd.factorize(column, sort=is_categorical or (sort and column.dtype.kind in "biuf"))
     labels = pd.Index(np.asarray(distinct)).infer_objects()
-    if is_whole(labels):
+    if _is_whole(labels):
         labels = labels.astype(np.int64)
     if labels.dtype.kind not in "iu":
         texts = pd.Index([clean_text(str(label)) or None for label in labels.tolist()], dtype="str")

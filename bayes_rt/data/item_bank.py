@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .columns import is_whole, label_text, matching
+from .columns import label_text, matching
 from .limits import MAX_CATEGORIES, check_size
 from .names import check_choice, listing, unknown_name
 from .records import freeze
@@ -114,7 +114,7 @@ def _read_file(path: str | os.PathLike[str]) -> pd.DataFrame:
     """Read an item table whose names stay as written, also those like 2.10 or NA."""
     table = read_table(path)
     for name in matching(table.columns, "item"):
-        if not is_whole(table[name]) and (table[name].dtype != "str" or table[name].hasnans):
+        if table[name].dtype != "str" or table[name].hasnans:
             table[name] = read_table(path, text=name, missing=())[name].where(table.notna().any(axis=1))
     return table
 

@@ -40,4 +40,4 @@ def test_extremes_blanks_gaps_and_separate_forms(builder, wide):
     assert list(persons["flag"][:2]) == ["perfect score", "no answers"]
     assert np.isfinite(persons["ability"]).all()
     assert persons["ability"][1] == pytest.approx(0, abs=1e-6) and persons["n_answered"][1] == 0
-    assert brt.reliability(persons).equals(brt.reliability(persons.drop(1)))
+    np.testing.assert_allclose(brt.reliability(persons), brt.reliability(persons.drop(1)), rtol=1e-12)

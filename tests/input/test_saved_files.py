@@ -53,7 +53,7 @@ def test_item_tables(wide, through_command, tmp_path, saved):
 
 @pytest.mark.parametrize("saved", ["Excel's CSV UTF-8", "workbook", "SPSS", "Parquet"])
 def test_blank_rows_are_counted_and_numbered_items_keep_their_names(tmp_path, saved):
-    frame = pd.DataFrame({"item": [7, 12, 30], "model": "rasch", "difficulty": [0.5, 1.5, 2.5]})
+    frame = pd.DataFrame({"item": pd.array([7, 12, 30]), "model": "rasch", "difficulty": [0.5, 1.5, 2.5]})
     path, _ = SAVERS[saved](frame, tmp_path / "bank")
     assert any("blank rows" in note for note in brt.read_table(path).attrs["notes"])
     assert list(brt.item_table(path)["item"]) == ["7", "12", "30"]
@@ -61,7 +61,9 @@ def test_blank_rows_are_counted_and_numbered_items_keep_their_names(tmp_path, sa
 
 @pytest.mark.parametrize("saved", ["clean", "workbook", "SPSS", "Parquet"])
 def test_missing_codes_and_text_columns_can_be_declared_in_every_format(tmp_path, saved):
-    frame = pd.DataFrame({"id": [7, 12, 30], "age": [31, -99, 24], "school": ["north", "south", "?"]})
+    frame = pd.DataFrame(
+        {"id": pd.array([7, 12, 30]), "age": [31, -99, 24], "school": ["north", "south", "?"]}
+    )
     path, _ = SAVERS[saved](frame, tmp_path / "persons")
     table = brt.read_table(path, text="id", missing=["-99", "?"])
     assert list(table["id"]) == ["7", "12", "30"]
