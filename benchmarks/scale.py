@@ -61,6 +61,31 @@ def waiting():
             yield f"{name}: {in_new_process(['-c', TO_TABLES, persons], cache)[1]}"
 
 
+def results():
+    """Wall time from a fit to its slowest table, its checks and its report, once their code is loaded."""
+    chess, timss = real_data.chess(reference_data()), real_data.timss(reference_data())
+    tables = [brt.item_table, brt.population_table, brt.person_scores, brt.information]
+    tables += [brt.item_fit, brt.person_fit, brt.local_dependence, brt.observed_means]
+    for builder, data in (
+        (brt.hm, chess),
+        (brt.bihm, chess),
+        (brt.pcm, timss),
+        (brt.gpcm, timss),
+        (brt.grm, timss),
+    ):
+        fit, _, sampling = timed(brt.sample, model := builder(data), random_seed=1)
+        brt.result_tables(fit, checks=False)
+        own = [*tables, brt.dependence] if builder is brt.bihm else tables
+        slowest = max((timed(table, fit)[2], table.__name__) for table in own)
+        checks = timed(brt.prior_check, model)[2], timed(brt.posterior_check, fit)[2]
+        with tempfile.TemporaryDirectory() as folder:
+            report = timed(brt.write_report, fit, f"{folder}/report.html")[2]
+        yield (
+            f"{builder.__name__}: sample {sampling:.1f} s; {slowest[1]} {slowest[0]:.2f} s; "
+            f"prior check {checks[0]:.1f} s; posterior check {checks[1]:.1f} s; report {report:.1f} s"
+        )
+
+
 def fit_and_score(name):
     model = MODELS[name]()
     fit, cpu, wall = timed(
@@ -75,6 +100,7 @@ def fit_and_score(name):
 
 CASES = {
     "from a new process to the chess tables": waiting,
+    "results of chess and TIMSS": results,
     **{
         name: lambda name=name: ["{}; process: {}".format(*in_new_process(["-W", "ignore", __file__, name]))]
         for name in MODELS

@@ -20,6 +20,17 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def brief(value: float) -> str:
+    """Three digits, and no exponent for thousands.
+
+    Examples
+    --------
+    >>> brief(0.12345), brief(7453.2)
+    ('0.123', '7,453')
+    """
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e7 else f"{value:.3g}"
+
+
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> ValueError:
     """Make the error for a name that is not among the valid ones.
 

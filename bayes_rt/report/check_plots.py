@@ -13,6 +13,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
 from ..data import check_choice
 from ..data.columns import as_list
+from ..data.names import brief
 from ..priors import Prior
 from ..workflow.checks import PredictiveCheck
 from ..workflow.methods_text import describe_prior
@@ -41,8 +42,10 @@ def _overall(ax: Axes, rows: pd.DataFrame, name: str) -> None:
     ax.set(xlim=(-4, 4), title="All the data")
     ax.set_xticks([-3.8, -1, 0, 1, 3.8], ["far below", "lower", "median", "upper", "far above"], size=7)
     for place, seen, *figures in zip(places, rows["observed"], middle, lower, upper, strict=True):
-        text = "predicted {:.3g} ({:.3g} to {:.3g})".format(*figures)
-        ax.text(4.2, float(place), text if math.isnan(seen) else f"{seen:.3g}; {text}", size=7.5, va="center")
+        text = "predicted {} ({} to {})".format(*map(brief, figures))
+        ax.text(
+            4.2, float(place), text if math.isnan(seen) else f"{brief(seen)}; {text}", size=7.5, va="center"
+        )
 
 
 def _by_level(ax: Axes, rows: pd.DataFrame, name: str) -> None:

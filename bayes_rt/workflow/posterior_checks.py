@@ -10,7 +10,7 @@ import pymc as pm
 import xarray as xr
 
 from ..data import checked_keywords
-from ..data.names import listing, whole_number
+from ..data.names import brief, listing, whole_number
 from ..measurement.summaries import DEFAULT_PROB, interval_ends
 from ..models.recipe import Arrays, Recipe, recipe_of
 from ..models.record import LIKELIHOOD_GROUP, likelihood_draws
@@ -57,10 +57,8 @@ def _misfit(statistic: Statistic, rows: pd.DataFrame) -> str:
         return f"The {statistic.name} misfits by {statistic.by}: a little in many places, and much in none."
     width = failed["predicted_upper"] - failed["predicted_lower"]
     worst = failed.loc[((failed["observed"] - failed["predicted"]).abs() / width).idxmax()]
-    figures = (
-        f"observed {worst['observed']:.3g}, predicted {worst['predicted']:.3g} "
-        f"({worst['predicted_lower']:.3g} to {worst['predicted_upper']:.3g})"
-    )
+    shown = worst[["observed", "predicted", "predicted_lower", "predicted_upper"]]
+    figures = "observed {}, predicted {} ({} to {})".format(*map(brief, shown))
     if not statistic.by:
         return f"The {statistic.name} misfits: {figures}."
     return (
