@@ -26,6 +26,7 @@ TRUTH = {
     "general_time_loading": Prior("Normal", mu=0, sigma=0.25),
 }
 SHOWN = ["discrimination", "easiness", "time_sd", "ability"]
+IDEAL = {"bias": 0, "mse": 0, "coverage": 0.9}
 
 
 def cell(persons, items, correlation, **options):
@@ -39,7 +40,7 @@ def cell(persons, items, correlation, **options):
 
 
 def plot(table):
-    figure = Figure(figsize=(12, 6), layout="constrained")
+    figure = Figure(figsize=(12, 8), layout="constrained")
     table = table.assign(
         cell=table.persons.astype(str)
         + " x "
@@ -47,11 +48,12 @@ def plot(table):
         + ", r = "
         + table.item_corr.astype(str)
     )
-    for axes, measure in zip(figure.subplots(2, len(SHOWN), sharey=True), ("bias", "mse"), strict=True):
+    for axes, measure in zip(figure.subplots(len(IDEAL), len(SHOWN), sharey=True), IDEAL, strict=True):
         for axis, variable in zip(axes, SHOWN, strict=True):
             for name, rows in table[table.variable == variable].groupby("fitted"):
                 axis.errorbar(rows[measure], rows.cell, xerr=rows[f"{measure}_mcse"], fmt="o", label=name)
-            axis.axvline(0, color="0.6", linewidth=0.8)
+            axis.axvline(IDEAL[measure], color="0.6", linewidth=0.8)
+            axis.locator_params(axis="x", nbins=4)
             axis.set_title(f"{variable}: {measure}")
     figure.axes[0].legend(title="fitted")
     figure.suptitle("Recovery from simulated Bi-HM data, with one Monte Carlo error each way")
