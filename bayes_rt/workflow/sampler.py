@@ -27,7 +27,8 @@ from .posterior import Posterior
 
 _WHITENED_TUNE, _ORDINARY_TUNE = 150, 1000
 # Where a mode's Gaussian misfits by more than this, a short pilot run finds a better one.
-_POOR_FIT, _PILOT_TUNE = 1.0, 60
+_POOR_FIT, _PILOT_TUNE, _PILOT_DEPTH = 1.0, 60, 5
+_MANY = 60  # parameters
 _USUAL_RATE, _CAUTIOUS_RATE = 0.8, 0.9
 _RETUNED_ACCEPTANCE = (0.95, 0.99, 0.997)
 # The most by which a finer grid may move the log densities of some draws against each other.
@@ -46,6 +47,7 @@ class Settings:
     max_draws: int = 8000
     min_ess: float = 400
     max_r_hat: float = MAX_R_HAT
+    max_depth: int = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +142,9 @@ def _draw(
         # This integrator is exact for a standard normal, which allows half again as long a step.
         exact_normal_trajectory=gaussians[0] is not None,
         # Its step would otherwise grow to pi, half an orbit, which only mirrors a point about the centre.
-        max_step_size=1.5,
+        # In many dimensions some tail is always far from normal, and long steps diverge there.
+        max_step_size=1.5 if posterior.size < _MANY else 0.7,
+        maxdepth=settings.max_depth,
     )
 
 
@@ -181,7 +185,7 @@ def _first_run(
     )
     gaussians: list[Gaussian | None] = [None] * settings.chains
     # In few dimensions a draw takes seven steps at either rate, and the shorter ones diverge less.
-    if posterior.size < 60:
+    if posterior.size < _MANY:
         settings = replace(settings, target_accept=settings.target_accept or _CAUTIOUS_RATE)
     if modes:
         heavy = rivals(modes)
@@ -196,7 +200,7 @@ def _first_run(
     if len(rivals(modes)) == 1 and misfit(posterior, modes[0].gaussian, rng) > _POOR_FIT:
         enough = max(2 * posterior.size, 160) // settings.chains
         settings = replace(settings, target_accept=settings.target_accept or _CAUTIOUS_RATE)
-        pilot = _draw(posterior, starts, gaussians, replace(settings, tune=_PILOT_TUNE), enough, rng, bar)
+        pilot = _draw(posterior, starts, gaussians, replace(settings, tune=_PILOT_TUNE, max_depth=_PILOT_DEPTH), enough, rng, bar)
         pilot = replace(pilot, points=mirror.fold(pilot.points, modes[0].gaussian.centre))
         starts, gaussians = pilot.points[:, -1], [_whitening(posterior, pilot, gaussians[0])] * len(starts)
     chains = _draw(posterior, starts, gaussians, settings, settings.draws, rng, bar)
