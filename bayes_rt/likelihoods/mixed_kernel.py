@@ -251,7 +251,8 @@ def mixed(parameters: Any, derivatives: Any, packed: Any, report: Any) -> float:
     reported = 0 if is_null(report) else 1 + n1 * k1 + m + int(numba.carray(report, 1, np.float64)[0])
     out = numba.carray(report, reported, np.float64)[1:]
     sigma, sd, corr = values[p], values[p + 1 : p + 1 + k1 + k2], values[p + 1 + k1 + k2 :]
-    if not sigma > 0:
+    # Beyond this ratio, rounding in the residual sum of squares can pass for a high density.
+    if not 1e6 * sigma > math.sqrt(dot(sd, sd)):
         return -math.inf
     first_root = _covariance_root(sd, corr, pairs, integers(packed, FIRST_SD)[0], k1, sigma)
     root = _covariance_root(sd, corr, pairs, integers(packed, FIRST_SD)[1], k2, sigma)

@@ -217,6 +217,19 @@ def test_density_equals_an_independent_one_with_every_constant_and_jacobian(case
     np.testing.assert_allclose(posterior(point)[1], differences, rtol=1e-4, atol=1e-3)
 
 
+def test_points_that_only_a_divergence_reaches_are_improbable_and_do_no_harm(case):
+    *_, truth, posterior = case
+    usual = posterior.flatten(truth)
+    before = posterior(usual)
+    rng = np.random.default_rng(0)
+    shape = (6000, posterior.size)
+    scales = rng.choice([10, 30, 100, 1000], (shape[0], 1))
+    jumps = rng.normal(0, scales, shape) * (rng.random(shape) < rng.choice([0.1, 1], (shape[0], 1)))
+    assert posterior.at(usual + jumps)[0].max() < before[0] + 2 * posterior.size
+    after = posterior(usual)
+    assert after[0] == before[0] and np.array_equal(after[1], before[1])
+
+
 def test_swapped_data_of_another_size_give_the_density_of_a_fresh_model_without_compiling(case):
     build, model, truth, posterior = case
     recipe = recipe_of(model)

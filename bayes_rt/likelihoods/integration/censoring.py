@@ -173,7 +173,8 @@ def _weigh_window(person: Any, items: Any, nodes: Any, curve: Any, grid: SpeedGr
     """
     speeds, firsts, layered = grid.nodes, grid.firsts, grid.table.shape[1] > 1
     peak, top, linear = _bound(person, items, nodes, curve, grid.arguments, bound)
-    if not bound[peak] < _WIDEST_GAP:
+    # A bound below the integrand means that rounding has swamped both.
+    if not -_CLOSE_GAP < bound[peak] < _WIDEST_GAP:
         return 0, 0, 0, top
     low, high = peak, peak + 1
     while low > 0 and bound[low - 1] > -FADED:

@@ -44,7 +44,8 @@ def lay_nodes(low: float, high: float, spacing: float, multiple: int) -> np.ndar
 
     Their number is a multiple of `multiple`, since each leftover turn of a loop costs as much as a vector.
     """
-    if not (high - low) / spacing < MAX_NODES:
+    # Much further from zero, neighbouring nodes would round to one number.
+    if not (0 <= (high - low) / spacing < MAX_NODES and abs(low) / spacing < 1e12):
         return np.empty(0)
     first = np.floor(low / spacing)
     needed = int(np.ceil(high / spacing) - first) + 1
