@@ -26,16 +26,15 @@ TRUTH = {
     "general_time_loading": Prior("Normal", mu=0, sigma=0.25),
 }
 SHOWN = ["discrimination", "easiness", "time_sd", "ability"]
-IDEAL = {"bias": 0, "mse": 0, "coverage": 0.9}
+PROB = 0.89
+IDEAL = {"bias": 0, "mse": 0, "coverage": PROB}
 
 
 def cell(persons, items, correlation, **options):
     design = timed(persons, items)
     generator = brt.bihm(design, priors=TRUTH | {"item_corr": correlation})
     for name, model in {"bihm": brt.bihm(design), "hm": brt.hm(design, speed_loadings=True)}.items():
-        table = brt.recovery(
-            model, generator=generator, random_seed=SEED, checkpoint=CHECKPOINTS / "experiment", **options
-        )
+        table = brt.recovery(model, generator=generator, prob=PROB, random_seed=SEED, **options)
         yield table.reset_index().assign(persons=persons, items=items, item_corr=correlation, fitted=name)
 
 
@@ -65,11 +64,10 @@ if __name__ == "__main__":
     parser.add_argument("--simulations", type=int, default=25)
     parser.add_argument("--cores", type=int)
     arguments = parser.parse_args()
+    options = {"n_simulations": arguments.simulations, "cores": arguments.cores}
     cells = itertools.product(PERSONS, ITEMS, ITEM_CORRELATIONS)
     results = pd.concat(
-        part
-        for own in cells
-        for part in cell(*own, n_simulations=arguments.simulations, cores=arguments.cores)
+        part for own in cells for part in cell(*own, checkpoint=CHECKPOINTS / "experiment", **options)
     )
     results.set_index(["persons", "items", "item_corr", "fitted", "variable"]).to_csv(
         RESULTS / "bihm_experiment.csv", float_format="%.3g"

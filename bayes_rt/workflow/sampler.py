@@ -200,7 +200,8 @@ def _first_run(
     if len(rivals(modes)) == 1 and misfit(posterior, modes[0].gaussian, rng) > _POOR_FIT:
         enough = max(2 * posterior.size, 160) // settings.chains
         settings = replace(settings, target_accept=settings.target_accept or _CAUTIOUS_RATE)
-        pilot = _draw(posterior, starts, gaussians, replace(settings, tune=_PILOT_TUNE, max_depth=_PILOT_DEPTH), enough, rng, bar)
+        short = replace(settings, tune=_PILOT_TUNE, max_depth=_PILOT_DEPTH)
+        pilot = _draw(posterior, starts, gaussians, short, enough, rng, bar)
         pilot = replace(pilot, points=mirror.fold(pilot.points, modes[0].gaussian.centre))
         starts, gaussians = pilot.points[:, -1], [_whitening(posterior, pilot, gaussians[0])] * len(starts)
     chains = _draw(posterior, starts, gaussians, settings, settings.draws, rng, bar)
