@@ -29,6 +29,8 @@ _WHITENED_TUNE, _ORDINARY_TUNE = 150, 1000
 # Where a mode's Gaussian misfits by more than this, a short pilot run finds a better one.
 _POOR_FIT, _PILOT_TUNE, _PILOT_DEPTH = 1.0, 60, 5
 _MANY = 60  # parameters
+# With many parameters, long steps diverge in some tail unless the misfit is below this.
+_NEAR_NORMAL, _SHORT_STEP = 0.003, 0.7
 _USUAL_RATE, _CAUTIOUS_RATE = 0.8, 0.9
 _RETUNED_ACCEPTANCE = (0.95, 0.99, 0.997)
 # The most by which a finer grid may move the log densities of some draws against each other.
@@ -48,6 +50,8 @@ class Settings:
     min_ess: float = 400
     max_r_hat: float = MAX_R_HAT
     max_depth: int = 10
+    # The step would otherwise grow to pi, half an orbit, which only mirrors a point about the centre.
+    max_step: float = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,9 +145,7 @@ def _draw(
         target_accept=settings.target_accept or _USUAL_RATE,
         # This integrator is exact for a standard normal, which allows half again as long a step.
         exact_normal_trajectory=gaussians[0] is not None,
-        # Its step would otherwise grow to pi, half an orbit, which only mirrors a point about the centre.
-        # In many dimensions some tail is always far from normal, and long steps diverge there.
-        max_step_size=1.5 if posterior.size < _MANY else 0.7,
+        max_step_size=settings.max_step,
         maxdepth=settings.max_depth,
     )
 
@@ -197,7 +199,10 @@ def _first_run(
         starts = np.resize(
             starting_points(posterior, stated, rng, settings.chains), (settings.chains, posterior.size)
         )
-    if len(rivals(modes)) == 1 and misfit(posterior, modes[0].gaussian, rng) > _POOR_FIT:
+    gap = misfit(posterior, modes[0].gaussian, rng) if len(rivals(modes)) == 1 else 0.0
+    if posterior.size >= _MANY and gap > _NEAR_NORMAL:
+        settings = replace(settings, max_step=_SHORT_STEP)
+    if gap > _POOR_FIT:
         enough = max(2 * posterior.size, 160) // settings.chains
         settings = replace(settings, target_accept=settings.target_accept or _CAUTIOUS_RATE)
         short = replace(settings, tune=_PILOT_TUNE, max_depth=_PILOT_DEPTH)
