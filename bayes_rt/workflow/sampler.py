@@ -30,7 +30,7 @@ _WHITENED_TUNE, _ORDINARY_TUNE = 150, 1000
 _POOR_FIT, _PILOT_TUNE, _PILOT_DEPTH = 1.0, 60, 5
 _MANY = 60  # parameters
 # With many parameters, long steps diverge in some tail unless the misfit is below this.
-_NEAR_NORMAL, _SHORT_STEP = 0.003, 0.7
+_NEAR_NORMAL, _SHORT_STEP = 0.005, 0.7
 _USUAL_RATE, _CAUTIOUS_RATE = 0.8, 0.9
 _RETUNED_ACCEPTANCE = (0.95, 0.99, 0.997)
 # The most by which a finer grid may move the log densities of some draws against each other.
