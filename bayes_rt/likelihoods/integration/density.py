@@ -27,7 +27,7 @@ def _is_valid(values: np.ndarray, packed: Any) -> bool:
             return False
     for field in (at.ABILITY_SD, at.TIME_SD, at.SPEED_SD, at.SPEED_LOADING):
         for value in part(values, packed, field):
-            if not value > (0.0 if field == at.SPEED_LOADING else _SMALLEST_SD):
+            if not value > (1e-100 if field == at.SPEED_LOADING else _SMALLEST_SD):
                 return False
     intercepts = part(values, packed, at.INTERCEPT)
     step_start = integers(packed, at.STEP_START)
