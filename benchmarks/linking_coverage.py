@@ -15,7 +15,7 @@ from scipy import stats
 from tqdm import tqdm
 
 import bayes_rt as brt
-from bayes_rt.measurement.bank import ItemBank, item_bank
+from bayes_rt.measurement.items.bank import ItemBank, item_bank
 
 A, B, PROB = 1.2, 0.5, 0.9
 PERSONS, ANCHORS, TASKS, STEPS = 500, 12, 3, 3

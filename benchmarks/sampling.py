@@ -20,7 +20,7 @@ from simulated import rating_scale, timed_test
 
 import bayes_rt as brt
 from bayes_rt.workflow.fitted import sampled_persons
-from bayes_rt.workflow.sampling import posterior_of
+from bayes_rt.workflow.sampling.fits import posterior_of
 
 LONG_CASE_CHAINS = int(os.environ.get("PEER_CHAINS", 1))
 

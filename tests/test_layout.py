@@ -10,12 +10,13 @@ import bayes_rt
 LAYERS = [
     "data",
     "priors",
-    "likelihoods",
+    "backend",
+    "parts",
+    "engines",
     "models",
     "measurement",
     "workflow",
     "report",
-    "spec",
     "cli",
     "__main__",
 ]

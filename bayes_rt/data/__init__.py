@@ -1,16 +1,16 @@
 """Files and frames become validated, immutable data; designs describe studies that have none yet."""
 
-from .covariates import Covariates, person_covariates
 from .designs import Design, ItemDesign, between_subjects, latin_square, persons_by_items
-from .experiments import read_trials
-from .formulas import split_formula
+from .files.tables import read_table
 from .names import check_choice, checked_keywords, unknown_name
-from .responses import Responses
-from .screening import DataWarning
 from .summaries import ResponsesSummary, TrialsSummary
-from .tables import read_table
+from .tests.covariates import Covariates, person_covariates
+from .tests.responses import Responses
+from .tests.screening import DataWarning
 from .times import SECONDS_PER_UNIT
-from .trials import GroupTerm, Predictor, Trials
+from .trials.formulas import split_formula
+from .trials.reading import read_trials
+from .trials.records import GroupTerm, Predictor, Trials
 
 __all__ = [
     "SECONDS_PER_UNIT",

@@ -10,7 +10,7 @@ import pandas as pd
 
 from . import limits
 from .names import checked_keywords, counted, listing, whole_number
-from .responses import Responses
+from .tests.responses import Responses
 from .times import check_time_options
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from .names import counted, listing
-from .screening import item_rest
+from .tests.screening import item_rest
 
 if TYPE_CHECKING:
-    from .responses import Responses
-    from .trials import Trials
+    from .tests.responses import Responses
+    from .trials.records import Trials
 
 
 def _report(notes: tuple[str, ...], tables: dict[str, pd.DataFrame]) -> str:

@@ -10,8 +10,8 @@ from arviz_stats.base import array_stats
 
 from ..data import Trials
 from ..data.names import checked_keywords
-from ..models.blocks import SAMPLED_AS
 from ..models.record import read_record
+from ..parts.variables import SAMPLED_AS
 from .summaries import DEFAULT_PROB, interval_ends, summarise
 
 _COLUMNS = ["mean", "sd", "lower", "upper", "mcse", "r_hat", "ess_bulk", "ess_tail"]

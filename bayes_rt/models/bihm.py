@@ -6,10 +6,10 @@ from typing import Any
 import pymc as pm
 
 from ..data import ItemDesign, Responses, check_choice, checked_keywords
+from ..parts.items import constant, without_unused_hierarchy
+from ..parts.variables import parameter
 from ..priors import Prior, merge_priors
-from .blocks import parameter
 from .hm import score_model_named, shared_defaults, shared_parts
-from .item_blocks import constant, without_unused_hierarchy
 from .item_family import ItemFamily, finish, read_test
 from .record import Record
 

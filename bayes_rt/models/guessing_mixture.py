@@ -10,13 +10,11 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
+from ..backend.operations import Derive
 from ..data import Design, GroupTerm, Trials, checked_keywords, read_trials
 from ..data.names import check_share
-from ..likelihoods.graph import Derive
-from ..likelihoods.mixture import Layout, MixtureOutcomes, States
-from ..priors import Prior, PriorTable, merge_priors
-from .blocks import POSITIVE, PROBABILITY, data_variables, log_unit_shift, observe, parameter
-from .group_blocks import (
+from ..engines.trials.mixture import Layout, MixtureOutcomes, States
+from ..parts.trials.group_effects import (
     check_distinct,
     covariance,
     covariance_defaults,
@@ -25,6 +23,8 @@ from .group_blocks import (
     sampled_effects,
     slope_defaults,
 )
+from ..parts.variables import POSITIVE, PROBABILITY, data_variables, log_unit_shift, observe, parameter
+from ..priors import Prior, PriorTable, merge_priors
 from .recipe import Arrays, Recipe, attach
 from .record import Record
 

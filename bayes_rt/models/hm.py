@@ -6,17 +6,12 @@ from typing import Any
 import pymc as pm
 
 from ..data import Covariates, ItemDesign, Responses, check_choice, checked_keywords
-from ..data.item_bank import RASCH_FAMILY
+from ..data.tests.item_tables import RASCH_FAMILY
+from ..parts.items import SCORE_MODELS, timed_item_defaults, timed_items, without_unused_hierarchy
+from ..parts.populations import abilities, ability_defaults, speed_defaults, speeds
+from ..parts.variables import CORRELATION, log_unit_shift, parameter
 from ..priors import Prior, merge_priors
-from .blocks import CORRELATION, log_unit_shift, parameter
-from .item_blocks import (
-    SCORE_MODELS,
-    timed_item_defaults,
-    timed_items,
-    without_unused_hierarchy,
-)
 from .item_family import ItemFamily, finish, read_test
-from .population import abilities, ability_defaults, speed_defaults, speeds
 from .record import Record
 
 _TWO_CATEGORY_NAMES = {"rasch": "pcm", "2pl": "gpcm"}

@@ -8,8 +8,7 @@ import numpy as np
 import pymc as pm
 
 from ..data import Covariates, ItemDesign, Responses, person_covariates
-from ..likelihoods.integration.layout import Structure
-from ..likelihoods.item_model import (
+from ..engines.persons.integrator import (
     DRAWING_RESOLUTION,
     Integrator,
     ItemResponses,
@@ -17,9 +16,10 @@ from ..likelihoods.item_model import (
     draw_persons,
     structure_of,
 )
-from ..likelihoods.parameters import ItemModelParameters
-from .blocks import data_variables, is_sampled, observe
-from .population import check_origin
+from ..engines.persons.layout import Structure
+from ..engines.persons.parameters import ItemModelParameters
+from ..parts.populations import check_origin
+from ..parts.variables import data_variables, is_sampled, observe
 from .recipe import Arrays, Recipe, attach
 from .record import Record
 from .sampled_persons import cells, sample_persons

@@ -20,7 +20,7 @@ from ..data import (
     read_trials,
     split_formula,
 )
-from ..likelihoods.mixed import (
+from ..engines.trials.mixed import (
     MAX_COLUMNS,
     MAX_CROSSED,
     EffectsPosterior,
@@ -28,9 +28,7 @@ from ..likelihoods.mixed import (
     MixedOutcomes,
     draw_effects,
 )
-from ..priors import Prior, PriorTable, merge_priors
-from .blocks import POSITIVE, data_variables, is_sampled, log_unit_shift, named, observe, parameter
-from .group_blocks import (
+from ..parts.trials.group_effects import (
     check_distinct,
     covariance,
     covariance_defaults,
@@ -38,6 +36,8 @@ from .group_blocks import (
     sampled_effects,
     slope_defaults,
 )
+from ..parts.variables import POSITIVE, data_variables, is_sampled, log_unit_shift, named, observe, parameter
+from ..priors import Prior, PriorTable, merge_priors
 from .recipe import Arrays, Recipe, attach
 from .record import Record
 

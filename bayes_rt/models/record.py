@@ -2,20 +2,19 @@
 
 import json
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from ..backend.versions import versions
 from ..data import Covariates, Responses, Trials
-from ..likelihoods.parameters import ItemModelParameters
+from ..engines.persons.parameters import ItemModelParameters
 from ..priors import PriorTable, priors_from_dict, priors_to_dict
 
 FORMAT_VERSION = 1
 # The group that holds, for each draw, the parameters as the likelihood takes them, fixed ones included.
 LIKELIHOOD_GROUP = "likelihood_parameters"
-_PACKAGES = ("bayes_rt", "pymc", "pytensor", "nutpie", "numba", "numpy", "arviz")
 _DATA_TYPES: dict[str, Any] = {"Responses": Responses, "Trials": Trials}
 
 
@@ -36,11 +35,6 @@ class Record:
     def scores(self) -> str:
         """A test model's score part: "pcm", "rsm", "gpcm" or "grm"."""
         return str(self.options.get("scores", self.builder))
-
-
-def versions() -> dict[str, str]:
-    """The versions of the packages that decide a result."""
-    return {name: version(name) for name in _PACKAGES}
 
 
 def write_record(record: Record, random_seed: int) -> tuple[dict[str, Any], dict[str, xr.Dataset]]:

@@ -9,11 +9,11 @@ import pytensor
 import pytensor.tensor as pt
 
 from ..data import Responses
-from ..likelihoods.integration.layout import Structure
-from ..likelihoods.item_model import Sitting, mean_log_time, prior_means
-from ..likelihoods.item_response import draw_categories, step_starts
-from ..likelihoods.parameters import ItemModelParameters
-from .blocks import given_first, normal_effects, observe
+from ..engines.persons.integrator import Sitting, mean_log_time, prior_means
+from ..engines.persons.item_response import draw_categories, step_starts
+from ..engines.persons.layout import Structure
+from ..engines.persons.parameters import ItemModelParameters
+from ..parts.variables import given_first, normal_effects, observe
 
 # Stands for the intercept of a step that an item lacks.
 _NEVER = -1e4

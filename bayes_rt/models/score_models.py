@@ -9,11 +9,11 @@ import pandas as pd
 import pymc as pm
 
 from ..data import ItemDesign, Responses, checked_keywords
-from ..data.item_bank import RASCH_FAMILY, ItemTable, locate_items, read_item_table
+from ..data.tests.item_tables import RASCH_FAMILY, ItemTable, locate_items, read_item_table
+from ..parts.items import DIFFICULTY, DISCRIMINATION, STEP_OFFSET, score_items
+from ..parts.populations import abilities, ability_defaults
 from ..priors import merge_priors
-from .item_blocks import DIFFICULTY, DISCRIMINATION, STEP_OFFSET, score_items
 from .item_family import ItemFamily, finish, read_test
-from .population import abilities, ability_defaults
 from .record import Record
 
 _SHARED_DOCS = """

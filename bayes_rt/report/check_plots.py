@@ -15,9 +15,9 @@ from ..data import check_choice
 from ..data.columns import as_list
 from ..data.names import brief
 from ..priors import Prior
-from ..workflow.checks import PredictiveCheck
-from ..workflow.methods_text import describe_prior
-from ..workflow.power_scaling import PriorSensitivity
+from ..workflow.checking.power_scaling import PriorSensitivity
+from ..workflow.checking.results import PredictiveCheck
+from ..workflow.planning.methods_text import describe_prior
 from . import style
 
 

@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from ..measurement.bank import ItemBank, ItemSource, item_bank
-from ..measurement.constants import ability_grid
-from ..measurement.forms import Names, pick_items
-from ..measurement.item_fit import observed_means
-from ..measurement.items import information
+from ..measurement.items.bank import ItemBank, ItemSource, item_bank
+from ..measurement.items.item_fit import observed_means
+from ..measurement.items.tables import information
+from ..measurement.items.thresholds import step_thresholds
+from ..measurement.linking.constants import ability_grid
+from ..measurement.linking.forms import Names, pick_items
 from ..measurement.summaries import DEFAULT_PROB, summarise
-from ..measurement.thresholds import step_thresholds
 from ..models.record import item_model_draws
 from . import style
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from ..data import check_choice
 from ..data.columns import as_list
-from ..measurement.dependence import KINDS, Dependence, dependence
+from ..measurement.persons.dependence import KINDS, Dependence, dependence
 from ..measurement.summaries import DEFAULT_PROB
 from . import style
 

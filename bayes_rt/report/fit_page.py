@@ -16,9 +16,9 @@ from ..models.builders import BUILDERS, rebuild
 from ..models.item_family import TIMED_BUILDERS
 from ..models.recipe import Recipe, recipe_of
 from ..models.record import Record, read_record
-from ..workflow.checks import PredictiveCheck
-from ..workflow.convergence import Verdict, verdict
-from ..workflow.methods_text import describe_prior
+from ..workflow.checking.results import PredictiveCheck
+from ..workflow.planning.methods_text import describe_prior
+from ..workflow.sampling.convergence import Verdict, verdict
 from . import page
 from .check_plots import plot_check
 from .curves import plot_category_curves, plot_cumulative_curves, plot_expected_scores, plot_information

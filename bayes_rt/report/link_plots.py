@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..measurement.equating import equate
-from ..measurement.linking import Link, check_link
+from ..measurement.linking.equating import equate
+from ..measurement.linking.links import Link, check_link
 from . import style
 
 

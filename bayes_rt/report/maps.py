@@ -11,10 +11,10 @@ from scipy import stats
 
 from ..data import check_choice
 from ..data.columns import as_list
-from ..measurement.bank import ItemSource
-from ..measurement.forms import Names, pick_items
-from ..measurement.items import item_table
-from ..measurement.persons import person_scores
+from ..measurement.items.bank import ItemSource
+from ..measurement.items.tables import item_table
+from ..measurement.linking.forms import Names, pick_items
+from ..measurement.persons.scores import person_scores
 from ..measurement.summaries import DEFAULT_PROB
 from ..models.record import spaced
 from . import style

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from ..workflow.calibration import Calibration
-from ..workflow.factor_calibration import FactorCalibration
-from ..workflow.methods_text import describe_size, describe_software
-from ..workflow.plans import Plan
+from ..workflow.planning.methods_text import describe_size, describe_software
+from ..workflow.planning.plans import Plan
+from ..workflow.studies.calibration import Calibration
+from ..workflow.studies.factor_calibration import FactorCalibration
 from . import page
 from .page import Page, Section, picture, table
 from .study_plots import plot_calibration, plot_plan

@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..workflow.calibration import Calibration
-from ..workflow.factor_calibration import FactorCalibration
-from ..workflow.methods_text import describe_size
-from ..workflow.plans import Plan
+from ..workflow.planning.methods_text import describe_size
+from ..workflow.planning.plans import Plan
+from ..workflow.studies.calibration import Calibration
+from ..workflow.studies.factor_calibration import FactorCalibration
 from . import style
 from .check_plots import factor_axis
 

@@ -8,22 +8,22 @@ import pymc as pm
 import xarray as xr
 
 from ..data import Responses, Trials, checked_keywords
-from ..measurement.dependence import Dependence, dependence
-from ..measurement.item_fit import item_fit, observed_means
-from ..measurement.items import information, item_table
-from ..measurement.local_dependence import local_dependence
-from ..measurement.person_fit import person_fit
-from ..measurement.persons import person_scores
+from ..measurement.items.item_fit import item_fit, observed_means
+from ..measurement.items.local_dependence import local_dependence
+from ..measurement.items.tables import information, item_table
+from ..measurement.persons.dependence import Dependence, dependence
+from ..measurement.persons.person_fit import person_fit
+from ..measurement.persons.scores import person_scores
 from ..measurement.population import population_table
 from ..measurement.summaries import DEFAULT_PROB, interval_ends
-from ..measurement.trials import group_effects, group_terms, guess_probabilities, guessing_rates
+from ..measurement.trials.tables import group_effects, group_terms, guess_probabilities, guessing_rates
 from ..models.record import Record, read_record
-from ..workflow.checks import PredictiveCheck
-from ..workflow.convergence import verdict
+from ..workflow.checking.posterior_checks import posterior_check
+from ..workflow.checking.prior_checks import prior_check
+from ..workflow.checking.results import PredictiveCheck
 from ..workflow.fitted import model_of
-from ..workflow.posterior_checks import posterior_check
-from ..workflow.prior_checks import prior_check
 from ..workflow.resources import settled_seed
+from ..workflow.sampling.convergence import verdict
 
 type Tables = dict[str, pd.DataFrame]
 

@@ -12,7 +12,7 @@ from ..data import Trials, check_choice
 from ..data.columns import as_list
 from ..measurement.population import population_draws
 from ..measurement.summaries import DEFAULT_PROB, summarise
-from ..measurement.trials import trial_record
+from ..measurement.trials.tables import trial_record
 from ..models.guessing_mixture import PARAMETERS, MixtureFamily
 from ..models.recipe import Arrays
 from ..models.record import likelihood_draws, spaced

@@ -10,10 +10,10 @@ import xarray as xr
 
 from ..data import checked_keywords
 from ..measurement.summaries import DEFAULT_PROB
-from ..workflow.calibration import Calibration
-from ..workflow.factor_calibration import FactorCalibration
-from ..workflow.plans import Plan
+from ..workflow.planning.plans import Plan
 from ..workflow.storage import atomically, free_path
+from ..workflow.studies.calibration import Calibration
+from ..workflow.studies.factor_calibration import FactorCalibration
 from .fit_page import fit_page
 from .page import html
 from .study_pages import calibration_page, plan_page

@@ -9,9 +9,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
+from ..backend.graphs import Program
 from ..data import checked_keywords, unknown_name
 from ..models.recipe import Arrays, recipe_of
-from .graphs import Program
 from .normalisation import check_normalised
 from .resources import settled_seed
 

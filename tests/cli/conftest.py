@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bayes_rt.cli import main
+from bayes_rt.cli.arguments import main
 
 
 @pytest.fixture(scope="session")

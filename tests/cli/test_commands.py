@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import bayes_rt as brt
-from bayes_rt.cli import main
-from bayes_rt.data.item_bank import read_item_table
-from bayes_rt.workflow import replication
+from bayes_rt.cli.arguments import main
+from bayes_rt.data.tests.item_tables import read_item_table
+from bayes_rt.workflow.studies import replication
 
 LABELS = ["=1+1", "阅读", "<b>", "Q10"]
 FIT = f"""
@@ -83,7 +83,7 @@ def quick(fitted, tmp_path, monkeypatch, no_report):
     """Stand-ins for the slow steps, where a test is about the folder."""
     write_scores(tmp_path)
     monkeypatch.setattr(
-        "bayes_rt.workflow.sampling.sample", lambda model, **options: brt.load(fitted / "fit.nc")
+        "bayes_rt.workflow.sampling.fits.sample", lambda model, **options: brt.load(fitted / "fit.nc")
     )
     monkeypatch.setattr(
         "bayes_rt.report.tables.result_tables", lambda fit: {"items": pd.DataFrame({"a": [1]})}
@@ -112,7 +112,7 @@ def test_an_unconverged_fit_is_written_and_said(run, tmp_path, no_report):
 def test_an_existing_output_is_refused_before_any_work(run, quick, monkeypatch):
     assert run("fit", FIT).status == 0
     before = contents("out/spec-fit")
-    monkeypatch.setattr("bayes_rt.spec.building.read_table", raising(AssertionError))
+    monkeypatch.setattr("bayes_rt.cli.building.read_table", raising(AssertionError))
     result = run("fit", FIT)
     assert result.status == 2 and "--overwrite" in result.err and contents("out/spec-fit") == before
     assert "Cannot write" in run("fit", FIT, "--out", "scores.csv/out", "--overwrite").err
@@ -139,7 +139,7 @@ def half_written(source, path, **options):
 
 @pytest.mark.parametrize(
     ("step", "fault", "status"),
-    [("sampling.sample", raising(KeyboardInterrupt), 130), ("storage.save", half_written, 1)],
+    [("sampling.fits.sample", raising(KeyboardInterrupt), 130), ("storage.save", half_written, 1)],
 )
 def test_a_run_that_ends_without_a_fit_leaves_the_earlier_results(
     run, quick, monkeypatch, step, fault, status

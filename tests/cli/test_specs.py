@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 import bayes_rt as brt
+from bayes_rt.cli.building import build_model, make_design, read_data, simulated_data
+from bayes_rt.cli.schema import read_spec
+from bayes_rt.cli.signatures import builder_names, design_names, keys_of
 from bayes_rt.models.builders import BUILDERS
 from bayes_rt.models.recipe import recipe_of
-from bayes_rt.spec.building import build_model, make_design, read_data, simulated_data
-from bayes_rt.spec.schema import read_spec
-from bayes_rt.spec.signatures import builder_names, design_names, keys_of
 
 DATA = '[data]\nfile = "scores.csv"\nscores = "Q*"\n'
 SPEC = DATA + '[model]\nname = "pcm"\n'

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import bayes_rt as brt
-from bayes_rt.data.item_bank import read_item_table
-from bayes_rt.data.spreadsheets import write_csv
+from bayes_rt.data.files.spreadsheets import write_csv
+from bayes_rt.data.tests.item_tables import read_item_table
 
 HOSTILE = ["=1+1", "+a", "-b", "@SUM(A1)", "'=1+1", "'quoted", "阅读 1", "<b>", 'a,"b"', "NA"]
 

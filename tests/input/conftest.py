@@ -4,9 +4,9 @@ import pytest
 from saved_files import SAVERS, spec_text
 
 import bayes_rt as brt
-from bayes_rt.cli import main
-from bayes_rt.spec.building import build_model, read_data
-from bayes_rt.spec.schema import read_spec
+from bayes_rt.cli.arguments import main
+from bayes_rt.cli.building import build_model, read_data
+from bayes_rt.cli.schema import read_spec
 
 ITEMS = ["Q2", "Q10", "Q3", "Q4", "Q5", "Q6"]
 

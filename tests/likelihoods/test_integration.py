@@ -9,17 +9,17 @@ from brute_force import integrate_person
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bayes_rt.backend.kernels import evaluate
 from bayes_rt.data import Covariates, Responses
-from bayes_rt.likelihoods.compiling import evaluate
-from bayes_rt.likelihoods.integration.layout import Structure
-from bayes_rt.likelihoods.item_model import (
+from bayes_rt.engines.persons.integrator import (
     DRAWING_RESOLUTION,
     Integrator,
     ItemResponses,
     Sitting,
     draw_persons,
 )
-from bayes_rt.likelihoods.parameters import ItemModelParameters
+from bayes_rt.engines.persons.layout import Structure
+from bayes_rt.engines.persons.parameters import ItemModelParameters
 
 
 @dataclass

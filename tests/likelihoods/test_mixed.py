@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from bayes_rt.backend.kernels import evaluate
 from bayes_rt.data import read_trials
-from bayes_rt.likelihoods.compiling import evaluate
-from bayes_rt.likelihoods.mixed import EffectsPosterior, Layout, MixedOutcomes
-from bayes_rt.likelihoods.mixed_kernel import mixed
+from bayes_rt.engines.trials.mixed import EffectsPosterior, Layout, MixedOutcomes
+from bayes_rt.engines.trials.mixed_kernel import mixed
 
 FORMULAS = [
     "x",

@@ -8,8 +8,8 @@ from given_fits import fit_at, simulated
 from item_oracle import curves
 
 import bayes_rt as brt
-from bayes_rt.measurement.bank import item_bank
-from bayes_rt.measurement.dependence import KINDS, implied_correlation
+from bayes_rt.measurement.items.bank import item_bank
+from bayes_rt.measurement.persons.dependence import KINDS, implied_correlation
 from bayes_rt.models.record import item_model_draws
 
 CATEGORIES = [2, 2, 4] * 4

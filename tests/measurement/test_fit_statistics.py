@@ -10,7 +10,7 @@ from item_oracle import answers, curves, random_table
 from scipy import stats
 
 import bayes_rt as brt
-from bayes_rt.measurement import scoring
+from bayes_rt.measurement.persons import answers as scoring
 
 MIXED = ["2pl", "3pl", "gpcm", "grm"]
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from item_oracle import curves, random_table, table_of
 
 import bayes_rt as brt
-from bayes_rt.data.item_bank import read_item_table
-from bayes_rt.measurement.bank import item_bank
+from bayes_rt.data.tests.item_tables import read_item_table
+from bayes_rt.measurement.items.bank import item_bank
 
 MIXED = ["rasch", "2pl", "3pl", "pcm", "gpcm", "grm"]
 seeds = st.integers(0, 10**6)

@@ -11,8 +11,8 @@ from item_oracle import answers, curves, expected_total, on_new_scale, random_ta
 from scipy.optimize import minimize
 
 import bayes_rt as brt
-from bayes_rt.measurement.bank import item_bank
-from bayes_rt.measurement.constants import METHODS
+from bayes_rt.measurement.items.bank import item_bank
+from bayes_rt.measurement.linking.constants import METHODS
 
 MIXED = ["2pl", "3pl", "gpcm", "grm"] * 2
 

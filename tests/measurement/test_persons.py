@@ -13,8 +13,8 @@ from item_oracle import answers, curves, random_table
 from scipy import optimize, stats
 
 import bayes_rt as brt
-from bayes_rt.likelihoods.parameters import ItemModelParameters
-from bayes_rt.measurement.moments import describe
+from bayes_rt.engines.persons.parameters import ItemModelParameters
+from bayes_rt.measurement.persons.moments import describe
 from bayes_rt.models.record import item_model_draws
 
 MODELS = ["rasch", "2pl", "3pl", "3pl", "pcm", "gpcm", "grm"]

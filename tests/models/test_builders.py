@@ -9,8 +9,8 @@ from simulated import simulated
 
 import bayes_rt as brt
 from bayes_rt import Prior
+from bayes_rt.backend.graphs import Program
 from bayes_rt.models.recipe import recipe_of
-from bayes_rt.workflow.graphs import Program
 from bayes_rt.workflow.simulation import Simulator
 
 TIMED = brt.persons_by_items(persons=20, items=3, time_unit="s")

@@ -15,10 +15,10 @@ from simulated import simulated
 import bayes_rt as brt
 from bayes_rt import Prior
 from bayes_rt.data import Covariates
-from bayes_rt.likelihoods.parameters import ItemModelParameters
+from bayes_rt.engines.persons.parameters import ItemModelParameters
 from bayes_rt.models.builders import rebuild
 from bayes_rt.models.recipe import recipe_of
-from bayes_rt.workflow.posterior import CompiledModel, Posterior
+from bayes_rt.workflow.sampling.posterior import CompiledModel, Posterior
 from bayes_rt.workflow.simulation import Simulator
 
 AGE = Covariates(np.linspace(-1, 1, 30)[:, None], ("age",))

@@ -9,7 +9,7 @@ from simulated import assert_same_posterior, mean, rating_scale, sd, simulated, 
 
 import bayes_rt as brt
 from bayes_rt import Prior
-from bayes_rt.workflow.sampling import posterior_of
+from bayes_rt.workflow.sampling.fits import posterior_of
 
 WEAK = {"difficulty": Prior("Normal", mu=0, sigma=10)}
 WEAK_SLOPES = WEAK | {"discrimination": Prior("LogNormal", mu=0, sigma=2)}

@@ -6,10 +6,10 @@ import pytest
 from given_fits import fit_at, simulated
 
 import bayes_rt as brt
-from bayes_rt.workflow.calibration import Calibration
-from bayes_rt.workflow.convergence import Verdict
-from bayes_rt.workflow.factor_calibration import FactorCalibration
-from bayes_rt.workflow.plans import Plan
+from bayes_rt.workflow.planning.plans import Plan
+from bayes_rt.workflow.sampling.convergence import Verdict
+from bayes_rt.workflow.studies.calibration import Calibration
+from bayes_rt.workflow.studies.factor_calibration import FactorCalibration
 
 HOSTILE = ("$x^$", "<b>bold</b>", "反应时间", "<script>alert(1)</script>", "_{{ 7*7 }}\x07 & \U0001fae0")
 

@@ -10,7 +10,7 @@ from simulated import simulated
 
 import bayes_rt as brt
 from bayes_rt import Prior
-from bayes_rt.workflow.sampling import posterior_of
+from bayes_rt.workflow.sampling.fits import posterior_of
 
 Y = np.random.default_rng(0).normal(0.4, 1.3, 12)
 

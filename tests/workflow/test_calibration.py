@@ -7,8 +7,8 @@ from scipy import stats
 
 import bayes_rt as brt
 from bayes_rt import Prior
-from bayes_rt.workflow.evidence import Hypothesis
-from bayes_rt.workflow.uniformity import ecdf_counts, simultaneous_band, uniformity_p_value
+from bayes_rt.workflow.evidence.estimation import Hypothesis
+from bayes_rt.workflow.studies.uniformity import ecdf_counts, simultaneous_band, uniformity_p_value
 
 HERE = {"cores": 1, "random_seed": 1}
 
@@ -58,7 +58,7 @@ def test_a_posterior_that_ignores_the_data_is_caught_by_the_likelihood_alone(mon
     monkeypatch.setattr(
         Hypothesis, "observations", lambda self, simulation: simulation.observations | {"noise": 1e6}
     )
-    monkeypatch.setattr("bayes_rt.workflow.ranking._check_same_design", lambda *_: None)
+    monkeypatch.setattr("bayes_rt.workflow.studies.ranking._check_same_design", lambda *_: None)
     result = brt.calibrate(normal_mean(), 150, **HERE)
     assert not result.passed
     assert result.table["passed"].to_dict() == {"mu": True, "positive": True, "log_likelihood": False}

@@ -10,8 +10,8 @@ from scipy import stats
 
 import bayes_rt as brt
 from bayes_rt import Prior
-from bayes_rt.workflow import posterior_checks
-from bayes_rt.workflow.check_statistics import Statistic, statistics_for
+from bayes_rt.workflow.checking import posterior_checks
+from bayes_rt.workflow.checking.statistics import Statistic, statistics_for
 
 FORMULA = "rt ~ x + (x|subj) + (x|item)"
 SQUARE = brt.latin_square(subjects=20, items=16, conditions={"x": [-0.5, 0.5]})

@@ -18,9 +18,9 @@ import bayes_rt as brt
 from bayes_rt.models.builders import rebuild
 from bayes_rt.models.recipe import recipe_of
 from bayes_rt.models.record import likelihood_draws
-from bayes_rt.workflow import cross_validation
-from bayes_rt.workflow.cross_validation import CrossValidation, importance_sampled, refitted
-from bayes_rt.workflow.maximum_likelihood import maximum_likelihood
+from bayes_rt.workflow.evidence import cross_validation
+from bayes_rt.workflow.evidence.cross_validation import CrossValidation, importance_sampled, refitted
+from bayes_rt.workflow.evidence.maximum_likelihood import maximum_likelihood
 
 
 def fitted(model, draws=300):

@@ -16,7 +16,8 @@ from distributed import Client
 from pandas.testing import assert_frame_equal
 
 import bayes_rt as brt
-from bayes_rt.workflow import posterior, replication
+from bayes_rt.workflow.sampling import posterior
+from bayes_rt.workflow.studies import replication
 
 COUNT = 60
 MODEL = "brt.pcm(brt.persons_by_items(persons=40, items=3, categories=3))"

@@ -17,12 +17,13 @@ from scipy import stats
 from simulated import mean, rating_scale, sd
 
 import bayes_rt as brt
+from bayes_rt.backend import compilation
 from bayes_rt.models.builders import rebuild
 from bayes_rt.models.recipe import recipe_of
 from bayes_rt.models.record import likelihood_draws, read_record
-from bayes_rt.workflow import compilation, sampler
-from bayes_rt.workflow.convergence import measure_mixing
-from bayes_rt.workflow.sampling import posterior_of
+from bayes_rt.workflow.sampling import sampler
+from bayes_rt.workflow.sampling.convergence import measure_mixing
+from bayes_rt.workflow.sampling.fits import posterior_of
 
 X = np.column_stack([np.ones(40), np.linspace(100, 104, 40)])
 Y = X @ [1, 0.5] + np.random.default_rng(0).normal(size=40)

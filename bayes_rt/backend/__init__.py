@@ -1,0 +1,1 @@
+"""Every use of a private interface of PyTensor, numba or nutpie."""

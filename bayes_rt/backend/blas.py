@@ -1,0 +1,72 @@
+"""Three BLAS and LAPACK routines that numba lacks, for row-major arrays. Each halves the work of a product.
+
+Their addresses travel with a kernel's data, since code that held them could not be cached.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address, intrinsic
+
+from .kernels import step
+
+_LEFT, _UPPER, _PLAIN, _TRANSPOSED = map(ord, "LUNT")
+
+
+def routines() -> np.ndarray:
+    names = (("blas", "dsyrk"), ("lapack", "dpotrf"), ("blas", "dtrsm"))
+    return np.array(
+        [get_cython_function_address(f"scipy.linalg.cython_{kind}", name) for kind, name in names]
+    )
+
+
+@intrinsic
+def _fortran(context: Any, address: Any, arguments: Any) -> Any:
+    """Call a routine. An array goes by its address, and a number as a C int or double by reference."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer, passed = context.get_value_type(types.voidptr), []
+        for kind, value in zip(arguments, cgutils.unpack_tuple(builder, values[1]), strict=True):
+            if isinstance(kind, types.Array):
+                place = context.make_array(kind)(context, builder, value).data
+            else:
+                # A letter is passed as an int, whose first byte it is.
+                number = (
+                    context.cast(builder, value, kind, types.intc)
+                    if isinstance(kind, types.Integer)
+                    else value
+                )
+                place = cgutils.alloca_once_value(builder, number)
+            passed.append(builder.bitcast(place, pointer))
+        function = ir.FunctionType(ir.VoidType(), [pointer] * len(passed))
+        builder.call(builder.inttoptr(values[0], function.as_pointer()), passed)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, arguments), emit
+
+
+@step
+def subtract_gram(routines: np.ndarray, target: np.ndarray, rows: np.ndarray) -> None:
+    """target -= rows' rows, for a symmetric target."""
+    size = target.shape[0]
+    if size and rows.shape[0]:
+        _fortran(routines[0], (_UPPER, _PLAIN, size, rows.shape[0], -1.0, rows, size, 1.0, target, size))
+    for a in range(size):
+        for b in range(a):
+            target[b, a] = target[a, b]
+
+
+@step
+def factor_and_solve(routines: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> bool:
+    """Replace the matrix's lower triangle by its Cholesky factor L, and each row r by x with L x = r."""
+    size, failure = matrix.shape[0], np.zeros(1, np.intc)
+    if size:
+        _fortran(routines[1], (_UPPER, size, matrix, size, failure))
+        _fortran(
+            routines[2],
+            (_LEFT, _UPPER, _TRANSPOSED, _PLAIN, size, rows.shape[0], 1.0, matrix, size, rows, size),
+        )
+    return failure[0] == 0

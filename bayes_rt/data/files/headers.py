@@ -1,0 +1,74 @@
+"""Where the table lies in a grid of text cells: its title, header and last row."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ..names import counted
+
+HEAD_ROWS = 100  # rows that decide the separator and the header
+_SUMMARY_ROW = r"(grand )?(totals?|sum|mean|average|summe|gesamt|合计|总计):?"
+
+
+def _is_number(cells: pd.Series) -> pd.Series:
+    return cells.astype("str").str.fullmatch(r"[+-]?[\d.,]+")
+
+
+def starts_with_names(grid: pd.DataFrame) -> bool:
+    first = grid.iloc[0]
+    recurs = any((column == column.iloc[0]).sum() > 1 for _, column in grid.items())
+    return (
+        len(grid) > 1 and first.is_unique and not (recurs or _is_number(first).any() or (first == "").any())
+    )
+
+
+def below_title(grid: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Start at the header: the first row that fills most columns, unless a fuller row of names follows."""
+    head = grid.iloc[:HEAD_ROWS].astype("str")
+    filled = (head != "").sum(axis=1).to_numpy()
+    row = int(np.argmax(2 * filled > filled.max()))
+    while row + 1 < len(head) and filled[row] < filled.max():
+        below = head.iloc[row + 1]
+        is_names = starts_with_names(head.iloc[row + 1 :].loc[:, below != ""])
+        if filled[row + 1] < filled[row] or not is_names:
+            break
+        row += 1
+    return from_row(grid, row, notes)
+
+
+def from_row(grid: pd.DataFrame, row: int, notes: list[str]) -> pd.DataFrame:
+    if row:
+        notes.append(f"Left out {counted(row, 'row')} above the header; skip= overrides that.")
+    return grid.iloc[row:]
+
+
+def named_columns(grid: pd.DataFrame, header: bool, names: Sequence[str] | None) -> dict[str, pd.Series]:
+    body = grid.iloc[int(header) :]
+    if len(body) == 0:
+        raise ValueError("The file has no rows of data below its header.")
+    if names is None:
+        names = list(grid.iloc[0]) if header else [f"V{k + 1}" for k in range(grid.shape[1])]
+    if len(names) != grid.shape[1]:
+        raise ValueError(f"names= has {counted(len(names), 'name')} for {counted(grid.shape[1], 'column')}.")
+    columns = {}
+    for k, name in enumerate(names):
+        column = body[k].cat.remove_unused_categories()
+        if name in columns:
+            raise ValueError(
+                f"Two columns are named {name!r}. Rename one, or say where the header is with skip=, "
+                "or that there is none with header=False."
+            )
+        if name or (column.cat.categories != "").any():
+            columns[name or f"V{k + 1}"] = column
+    return columns
+
+
+def check_last_row(columns: dict[str, pd.Series]) -> None:
+    name, label = next((name, column.iloc[-1]) for name, column in columns.items() if column.iloc[-1])
+    if re.fullmatch(_SUMMARY_ROW, label.lower()) and (columns[name] == label).sum() == 1:
+        raise ValueError(
+            f"The last row has {label!r} in column {name!r}, so it looks like a summary and not data. "
+            "Leave it out with footer=1, or keep it with footer=0."
+        )

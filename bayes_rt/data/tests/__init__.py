@@ -1,0 +1,1 @@
+"""Frames become the responses of persons to the items of a test."""

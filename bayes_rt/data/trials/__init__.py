@@ -1,0 +1,1 @@
+"""Frames and formulas become the trials of an experiment."""

@@ -1,0 +1,1 @@
+"""The kernels that integrate latent variables out, and the choice among them."""

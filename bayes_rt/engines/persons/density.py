@@ -1,0 +1,96 @@
+"""The two compiled densities of test models: with one grid factor, and with Bi-HM's two."""
+
+import math
+from typing import Any
+
+import numba
+import numpy as np
+
+from ...backend.kernels import Density, inline, integers, is_null, loop, reals
+from . import layout as at
+from . import moments as col
+from .grids import DONE, TOO_NARROW
+from .layout import part
+from .line import integrate_line
+from .moments import gather_evidence, spread_gradient
+from .plane import integrate_plane
+
+_WIDENING, _MAX_WIDENINGS = 1.3, 20
+# Below this, rounding in the terms that an SD divides can pass for a high density.
+_SMALLEST_SD = 1e-6
+
+
+@loop
+def _is_valid(values: np.ndarray, packed: Any) -> bool:
+    for value in values:
+        if not abs(value) < 1e100:
+            return False
+    for field in (at.ABILITY_SD, at.TIME_SD, at.SPEED_SD, at.SPEED_LOADING):
+        for value in part(values, packed, field):
+            if not value > (1e-100 if field == at.SPEED_LOADING else _SMALLEST_SD):
+                return False
+    intercepts = part(values, packed, at.INTERCEPT)
+    step_start = integers(packed, at.STEP_START)
+    for j in range(step_start.size - 1):
+        for h in range(step_start[j] + 1, step_start[j + 1]):
+            if integers(packed, at.GRADED)[j] and not intercepts[h] < intercepts[h - 1]:
+                return False
+    correlation = part(values, packed, at.CORRELATION)
+    return correlation.size == 0 or abs(correlation[0]) < 1
+
+
+@loop
+def _total(values: np.ndarray, packed: Any, persons: np.ndarray, gradient: np.ndarray) -> float:
+    total = 0.0
+    counts = reals(packed, at.WEIGHT)
+    reached = reals(packed, at.REACHED)
+    for row in range(counts.size):
+        total += counts[row] * persons[row, col.LOG_LIKELIHOOD]
+    for h in range(reached.size):
+        total += reached[h] * part(values, packed, at.INTERCEPT)[h]
+        part(gradient, packed, at.INTERCEPT)[h] += reached[h]
+    return total
+
+
+@numba.njit(inline="always")
+def _log_likelihood(integrate: Any, parameters: Any, derivatives: Any, packed: Any, report: Any) -> float:
+    size = integers(packed, at.PARAMETER_START)[-1]
+    n_rows = reals(packed, at.WEIGHT).size
+    values = numba.carray(parameters, size, np.float64)
+    gradient = numba.carray(derivatives, size, np.float64)
+    if not _is_valid(values, packed):
+        return -math.inf
+    drawing = not is_null(report)
+    persons = (
+        numba.carray(report, (n_rows, col.WIDTH), np.float64) if drawing else np.empty((n_rows, col.WIDTH))
+    )
+    gather_evidence(values, packed, persons)
+    for group in range(part(values, packed, at.ABILITY_SD).size):
+        first, last = col.group_rows(packed, group)
+        outcome, attempt = TOO_NARROW if last > first else DONE, 0
+        while outcome == TOO_NARROW and attempt < _MAX_WIDENINGS:
+            if drawing:
+                _reset_draws(persons[first:last])
+            outcome = integrate(values, packed, persons, group, _WIDENING**attempt, gradient, drawing)
+            attempt += 1
+        if outcome != DONE:
+            return -math.inf
+    spread_gradient(values, packed, persons, gradient)
+    return _total(values, packed, persons, gradient)
+
+
+@inline
+def _reset_draws(persons: np.ndarray) -> None:
+    for row in range(persons.shape[0]):
+        for n, factor in enumerate((col.ABILITY, col.SPEED, col.GENERAL)):
+            persons[row, factor + col.DRAW] = persons[row, col.UNIFORM_NOISE + n]
+
+
+@Density
+def one_factor(parameters: Any, gradient: Any, packed: Any, report: Any) -> float:
+    return _log_likelihood(integrate_line, parameters, gradient, packed, report)
+
+
+@Density
+def two_factors(parameters: Any, gradient: Any, packed: Any, report: Any) -> float:
+    return _log_likelihood(integrate_plane, parameters, gradient, packed, report)

@@ -1,0 +1,191 @@
+"""A test's data, arranged for the kernels: equal persons merged, and sorted by group and pattern."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...backend.kernels import integers, pack, view
+from ..merging import first_of_each, row_codes, starts
+from .item_response import step_starts
+from .parameters import ItemModelParameters
+
+# Places in the packed data. A row stands for one or more persons who have the same likelihood.
+(
+    PARAMETER_START,  # of each field of ItemModelParameters, and of the resolution after them
+    STEP_START,
+    GRADED,  # per item; one with two categories counts as adjacent
+    REACHED,  # per step of an adjacent-category item, the persons who scored that or more
+    GROUP_PATTERN_START,
+    PATTERN_ROW_START,
+    PATTERN_CELL_START,
+    CELL,  # the table rows whose signed sum is a pattern's log likelihood, up to linear terms
+    CELL_SIGN,
+    LISTED,  # per item, whether any pattern names one of its table rows
+    WEIGHT,
+    COVARIATES,
+    ROW_RUN_START,  # a run is a stretch of neighbouring items, so that sparse rows stay short
+    RUN_ITEM,
+    RUN_START,
+    SCORE,  # 0 where missing or graded
+    LOG_TIME,  # NaN where missing or censored
+    TIME_SUMS,  # per item, of its log times and their squares
+    ROW_CENSORED_START,
+    CENSORED_ITEM,
+    LOG_LIMIT,
+) = range(21)
+
+# Places in the parameter vector, in the order of ItemModelParameters.
+(
+    DISCRIMINATION,
+    INTERCEPT,
+    ABILITY_MEAN,
+    ABILITY_SD,
+    ABILITY_EFFECT,
+    TIME_INTENSITY,
+    TIME_SD,
+    SPEED_LOADING,
+    SPEED_MEAN,
+    SPEED_SD,
+    SPEED_EFFECT,
+    CORRELATION,
+    GENERAL_SCORE_LOADING,
+    GENERAL_TIME_LOADING,
+    RESOLUTION,
+) = range(len(ItemModelParameters._fields) + 1)
+
+# A gap shorter than this costs less to run through than to skip.
+_LONGEST_GAP = 24
+
+
+class Structure(NamedTuple):
+    """What the likelihood must know of a model besides its parameters."""
+
+    graded: bool
+    equal_slopes: bool  # then the sum score says all that a person's scores say about ability
+    general: bool
+
+
+class Layout(NamedTuple):
+    packed: np.ndarray
+    row_of_person: np.ndarray
+    n_rows: int
+
+
+@view
+def part(vector: np.ndarray, packed: Any, field: int) -> np.ndarray:
+    """One field of the parameter vector, or of the gradient."""
+    start = integers(packed, PARAMETER_START)
+    return vector[start[field] : start[field + 1]]
+
+
+def graded_items(n_categories: np.ndarray, structure: Structure) -> np.ndarray:
+    return (np.asarray(n_categories) > 2) & structure.graded
+
+
+def arrange(
+    structure: Structure,
+    scores: np.ndarray,
+    times: np.ndarray | None,
+    n_categories: np.ndarray,
+    time_limit: float,
+    groups: np.ndarray,
+    n_groups: int,
+    covariates: np.ndarray,
+    merge: bool = True,
+) -> Layout:
+    """Arrange scores (-1 where missing) and times (not positive where missing), persons by items."""
+    n_persons, n_items = scores.shape
+    n_categories = np.asarray(n_categories, np.int64)
+    if n_items != len(n_categories) or len(groups) != n_persons or len(covariates) != n_persons:
+        raise ValueError("The responses, items, groups and covariates of the model differ in size.")
+    if (scores.max(0) >= n_categories).any() or not 0 <= groups.min() <= groups.max() < n_groups:
+        raise ValueError("The model's data hold a score or a group that the model has no parameter for.")
+    graded = graded_items(n_categories, structure)
+    answered = scores >= 0
+    linear = np.where(graded, np.int8(0), np.maximum(scores, np.int8(0)))
+    totals = linear.sum(1, dtype=np.int64)
+    patterns = row_codes(groups, np.packbits(answered, axis=1), scores[:, graded])
+
+    rows = np.arange(n_persons)
+    if merge and times is None:
+        rows = row_codes(patterns, covariates, totals if structure.equal_slopes else linear)
+    first = first_of_each(rows)
+    order = np.lexsort((totals[first], patterns[first], groups[first]))
+    first, rows = first[order], np.argsort(order)[rows]
+    pattern_rows = np.flatnonzero(np.diff(patterns[first], prepend=-1))
+    leaders = first[pattern_rows]
+
+    timed = times is not None
+    kept_times = np.empty((len(first), 0)) if times is None else times[first]
+    censored = kept_times >= time_limit
+    present = (kept_times > 0) & ~censored
+    inside, *runs = _runs((linear[first] > 0) | present if timed else linear[first] > 0)
+    log_times = np.log(kept_times, out=np.full(kept_times.shape, np.nan), where=present)
+    population = (n_groups, n_groups, covariates.shape[1])
+    sizes = [
+        *(n_items, int((n_categories - 1).sum()), *population),
+        *(timed * size for size in (n_items, n_items, n_items, n_groups, 1, covariates.shape[1])),
+        *(timed and not structure.general, structure.general * n_items, structure.general * n_items, 1),
+    ]
+    packed = pack(
+        [
+            starts(np.array(sizes)),
+            step_starts(n_categories),
+            graded,
+            _reached(linear, n_categories),
+            np.searchsorted(groups[leaders], np.arange(n_groups + 1)),
+            np.append(pattern_rows, len(first)),
+            *_pattern_cells(scores[leaders], graded, n_categories),
+            np.bincount(rows).astype(float),
+            covariates[first].astype(float),
+            *runs,
+            linear[first][inside].astype(np.int8),
+            log_times[inside] if timed else np.empty(0),
+            np.column_stack([np.nansum(log_times, axis=0), np.nansum(log_times**2, axis=0)]),
+            starts(censored.sum(1)),
+            np.nonzero(censored)[1],
+            np.log([time_limit]),
+        ]
+    )
+    return Layout(packed, rows, len(first))
+
+
+def _reached(linear: np.ndarray, n_categories: np.ndarray) -> np.ndarray:
+    steps = np.arange(1, n_categories.max())
+    counts = np.stack([(linear >= step).sum(0) for step in steps], axis=1)
+    return counts[steps < n_categories[:, None]].astype(float)
+
+
+def _pattern_cells(scores: np.ndarray, graded: np.ndarray, n_categories: np.ndarray) -> list[np.ndarray]:
+    """Each pattern's table rows: a graded item's own category, and category 0 of the other items.
+
+    The table's last row is the sum of category 0 over all adjacent-category items. A pattern that
+    answered most of them starts from that row and takes the missing ones away.
+    """
+    answered, first_cell = scores >= 0, starts(n_categories)
+    from_total = 2 * (answered & ~graded).sum(1) > (~graded).sum()
+    subtracted = from_total[:, None] & ~graded
+    listed = answered ^ subtracted
+    pattern, item = np.nonzero(np.column_stack([listed, from_total]))
+    own = np.pad(np.where(graded, scores, np.int8(0)), ((0, 0), (0, 1)))[pattern, item]
+    signs = np.where(np.pad(subtracted, ((0, 0), (0, 1)))[pattern, item], -1.0, 1.0)
+    return [starts(listed.sum(1) + from_total), first_cell[item] + own, signs, listed.any(0)]
+
+
+def _runs(used: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Cover each row's used cells with stretches: the cells inside, and the stretches' places."""
+    n_rows, n_items = used.shape
+    if used.mean() > 0.2:
+        cover = np.ones(used.shape, bool)
+        return cover, np.arange(n_rows + 1), np.zeros(n_rows, np.int64), np.arange(n_rows + 1) * n_items
+    row, item = np.nonzero(used)
+    opens = np.flatnonzero(
+        np.diff(item + row * (n_items + _LONGEST_GAP), prepend=-2 * _LONGEST_GAP) > _LONGEST_GAP
+    )
+    closes = np.append(opens[1:], len(item))[: len(opens)] - 1
+    edges = np.zeros((n_rows, n_items + 1), np.int8)
+    edges[row[opens], item[opens]] = 1
+    edges[row[opens], item[closes] + 1] = -1
+    cover = edges.cumsum(1, dtype=np.int8)[:, :-1] > 0
+    lengths = item[closes] - item[opens] + 1
+    return cover, starts(np.bincount(row[opens], minlength=n_rows)), item[opens], starts(lengths)

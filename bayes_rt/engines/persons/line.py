@@ -1,0 +1,139 @@
+"""The integral over ability, for the score models and the HM."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...backend.kernels import integers, loop, reals, step
+from ...backend.vector_math import add_scaled, fill
+from . import layout as at
+from . import moments as col
+from .censoring import censored_items, pull_censoring, settle_censored, speed_grid
+from .grids import (
+    DONE,
+    FADED,
+    NEGLIGIBLE,
+    STRIDE,
+    TOO_FINE,
+    TOO_NARROW,
+    VECTOR,
+    column_range,
+    lay_nodes,
+    score_precision,
+    spacing_for,
+)
+from .layout import part
+from .moments import settle_uncensored, weigh, without_speed
+from .tables import credit_pattern, no_weights, pattern_curve, pull_table, tabulate
+
+# At the sharpest posterior possible this errs by 2e-7, and real posteriors are wider.
+_SPACING_IN_SDS = 1.1
+_REACH_IN_SDS = 7.0
+
+
+@loop
+def _find_window(person: np.ndarray, nodes: np.ndarray, curve: np.ndarray, values: Any, window: Any) -> bool:
+    """Write the first and last fine node that matter, and the top log weight, from the coarse nodes.
+
+    The posterior is log-concave, so nothing matters beyond a coarse node that does not. False if the
+    grid ends before that.
+    """
+    linear, precision = without_speed(person)
+    top, peak = -math.inf, 0
+    for q in range(nodes.size):
+        values[q] = curve[q] + nodes[q] * (linear - 0.5 * precision * nodes[q])
+        if values[q] > top:
+            top, peak = values[q], q
+    low = high = peak
+    while low > 0 and values[low] > top - NEGLIGIBLE:
+        low -= 1
+    while high < nodes.size - 1 and values[high] > top - NEGLIGIBLE:
+        high += 1
+    window[0], window[1], window[2] = low * STRIDE, high * STRIDE, top
+    return max(values[low], values[high]) < top - FADED
+
+
+@step
+def integrate_line(
+    values: np.ndarray,
+    packed: Any,
+    persons: np.ndarray,
+    group: int,
+    widen: float,
+    gradient: Any,
+    drawing: bool,
+) -> int:
+    """Integrate a group's persons, and add the gradient of their tabled probabilities."""
+    first_row, last_row = col.group_rows(packed, group)
+    members = persons[first_row:last_row]
+    precision = column_range(members, col.SHARPEST_OUTER)[1]
+    precision += score_precision(values, packed, group, at.DISCRIMINATION)
+    spacing = spacing_for(values, packed, precision, _SPACING_IN_SDS)
+    low, high = column_range(members, col.PRIOR_ABILITY)
+    reach = widen * _REACH_IN_SDS * part(values, packed, at.ABILITY_SD)[group]
+    nodes = lay_nodes(low - reach, high + reach, spacing, STRIDE)
+    if not nodes.size:
+        return TOO_FINE
+    speeds = speed_grid(values, packed, persons, group, nodes, widen)
+    if censored_items(packed, first_row, last_row).size and not speeds.nodes.size:
+        return TOO_FINE
+
+    every_item = np.ones(part(values, packed, at.DISCRIMINATION).size)
+    table = tabulate(values, packed, nodes.reshape((1, nodes.size)), every_item)
+    weights = no_weights(packed, table, every_item)
+    n_coarse = nodes.size // STRIDE + 1
+    # Padded to whole vectors; the padding is summed but never read.
+    coarse_table = np.zeros((table.shape[0], -(-n_coarse // VECTOR) * VECTOR))
+    coarse = np.empty((3, n_coarse + VECTOR))
+    coarse_nodes, coarse_curve = coarse[0, :n_coarse], coarse[1, : coarse_table.shape[1]]
+    for q in range(n_coarse):
+        node = min(q * STRIDE, nodes.size - 1)
+        coarse_nodes[q] = nodes[node]
+        for cell in range(table.shape[0]):
+            coarse_table[cell, q] = table[cell, node]
+    curve = np.empty(nodes.size)
+    mass = np.empty(nodes.size)
+    own = np.empty(nodes.size)
+    windows = np.empty((persons.shape[0], 3))
+
+    patterns = integers(packed, at.GROUP_PATTERN_START)
+    pattern_rows = integers(packed, at.PATTERN_ROW_START)
+    counts = reals(packed, at.WEIGHT)
+    for pattern in range(patterns[group], patterns[group + 1]):
+        pattern_curve(packed, pattern, coarse_table, 0, coarse_curve)
+        start, stop = nodes.size, 0
+        for row in range(pattern_rows[pattern], pattern_rows[pattern + 1]):
+            if censored_items(packed, row, row + 1).size:
+                start, stop = 0, nodes.size
+            elif _find_window(persons[row], coarse_nodes, coarse_curve, coarse[2], windows[row]):
+                start = min(start, int(windows[row, 0]))
+                stop = max(stop, int(windows[row, 1]))
+            else:
+                return TOO_NARROW
+        pattern_curve(packed, pattern, table, start, curve[start:stop])
+        fill(mass[start:stop], 0.0)
+        for row in range(pattern_rows[pattern], pattern_rows[pattern + 1]):
+            person, items = persons[row], censored_items(packed, row, row + 1)
+            if items.size:
+                drawn = settle_censored(person, col.ABILITY, items, nodes, curve, speeds, own, drawing)
+                if drawn < 0 or own[0] + own[-1] > 1e-8:
+                    return TOO_NARROW
+                add_scaled(mass, own, 1.0)
+                continue
+            first = int(windows[row, 0])
+            last = int(windows[row, 1])
+            top = windows[row, 2]
+            linear, precision = without_speed(person)
+            weigh(nodes[first:last], curve[first:], linear, precision, top, own)
+            total, _ = settle_uncensored(
+                person, col.ABILITY, nodes[first:last], own[: last - first], spacing, drawing
+            )
+            person[col.LOG_LIKELIHOOD] += top
+            add_scaled(mass[first:last], own, counts[row] / total)
+        credit_pattern(packed, pattern, mass[start:stop], start, weights)
+
+    pull_table(values, packed, nodes.reshape((1, nodes.size)), every_item, table, weights, gradient)
+    if speeds.nodes.size:
+        pull_censoring(values, packed, nodes, speeds, gradient)
+    return DONE

@@ -1,1 +1,0 @@
-"""Item response functions, marginal likelihoods, their kernels and simulators."""

@@ -1,0 +1,1 @@
+"""What a fit or an item table says about items."""

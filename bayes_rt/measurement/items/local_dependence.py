@@ -1,0 +1,160 @@
+"""Dependence between pairs of items that ability does not explain."""
+
+import itertools
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import ndtr
+
+from ...data import checked_keywords
+from ...data.limits import check_size
+from ...data.names import check_share
+from ..persons.answers import Answers, ByGroup, prepare
+from ..persons.patterns import compact
+from ..persons.score_posteriors import ScorePosteriors, score_posteriors
+from .bank import ItemSource
+
+_MAX_ITEMS = 5000
+
+
+@checked_keywords
+def local_dependence(
+    source: ItemSource,
+    data: Answers = None,
+    *,
+    alpha: float = 0.05,
+    ability_mean: ByGroup = None,
+    ability_sd: ByGroup = None,
+    covariates: Any = None,
+) -> pd.DataFrame:
+    """Yen's Q3 for each pair of items, and a test of whether the pair shares more than ability.
+
+    ::
+
+        q3 = correlation of score - E(EAP) between the two items, over the persons who answered both
+        q3_adjusted = q3 - mean of q3 over all pairs, weighted by their persons
+
+    Q3 is negative without any dependence, most of all between the steepest items, so no one cut-off has a
+    known false-alarm rate. The test uses each person's posterior expectation of the product of the two
+    residuals, whose mean is exactly 0 in a model that holds. Read ``flag`` for whether there is dependence
+    and ``q3_adjusted`` for its size, where 0.2 is commonly taken to matter.
+
+    Parameters
+    ----------
+    source, data, ability_mean, ability_sd, covariates
+        As in `item_fit`.
+    alpha : float
+        The chance of flagging any pair of a test that has no dependence.
+
+    Returns
+    -------
+    DataFrame
+        A row per pair that someone answered, in the order of the items: ``item_1``, ``item_2``, ``n``,
+        ``q3``, ``q3_adjusted``, the test's ``z``, its one-sided ``p_value`` for positive dependence, and
+        ``flag``, by Holm's correction for the number of pairs. Fewer than three persons give NaN.
+
+    Examples
+    --------
+    >>> local_dependence(fit).query("flag").sort_values("q3_adjusted")  # doctest: +SKIP
+    """
+    check_share("alpha", alpha, 0.05)
+    scoring = prepare(source, data, ability_mean, ability_sd, covariates)
+    items = np.array(scoring.bank.items)
+    check_size("items for a table of all pairs", len(items), _MAX_ITEMS)
+    sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((len(items), len(items))))
+    for block in score_posteriors(scoring):
+        _add_pairs(block, sums)
+    pairs = np.nonzero(np.triu(sums["n"], 1))
+    n, mirrored = sums["n"][pairs], pairs[::-1]
+    means = [sums["residual"][side] / n for side in (pairs, mirrored)]
+    first, second = (
+        sums["square"][side] / n - mean**2 for side, mean in zip((pairs, mirrored), means, strict=True)
+    )
+    known = (n > 2) & (np.minimum(first, second) > 1e-14)
+    q3 = (sums["product"][pairs] / n - means[0] * means[1]) / np.sqrt(np.where(known, first * second, np.nan))
+    # Either variance alone is too small in some samples: the model's when a rare pair of surprises
+    # occurred, and the sample's when none did.
+    variance = np.maximum(sums["sample_variance"], sums["model_variance"])[pairs]
+    z = sums["evidence"][pairs] / np.sqrt(np.where((n > 2) & (variance > 0), variance, np.nan))
+    return pd.DataFrame(
+        {
+            "item_1": items[pairs[0]],
+            "item_2": items[pairs[1]],
+            "n": n.round().astype(int),
+            "q3": q3,
+            "q3_adjusted": q3 - (np.average(q3[known], weights=n[known]) if known.any() else np.nan),
+            "z": z,
+            "p_value": ndtr(-z),
+            "flag": _holm(ndtr(-z), alpha),
+        }
+    )
+
+
+def _holm(p_values: np.ndarray, alpha: float) -> np.ndarray:
+    order = np.argsort(p_values)[: np.isfinite(p_values).sum()]
+    flags = np.zeros(len(p_values), bool)
+    flags[order] = np.logical_and.accumulate(p_values[order] * np.arange(len(order), 0, -1) <= alpha)
+    return flags
+
+
+def _add_pairs(block: ScorePosteriors, sums: dict[str, np.ndarray]) -> None:
+    """Add a block's persons to the sums over those who answered both items of a pair."""
+    scoring, grid, weights, rows = block.scoring, block.grid, block.weights, block.rows
+    scores, (mean, variance, _) = scoring.data.scores, grid.moments
+    answered = compact(scores >= 0)
+
+    def masked(values: np.ndarray) -> Any:
+        return sparse.csr_array(answered * values) if sparse.issparse(answered) else answered * values
+
+    def add(name: str, left: Any, right: Any, times: int = 1) -> None:
+        product = left.T @ right
+        sums[name] += times * (product.toarray() if sparse.issparse(product) else product)
+
+    ability, general = weights @ grid.ability, weights @ grid.general
+    at_eap = [
+        scoring.bank.expected_score(j, ability + w * general)[0] for j, w in enumerate(scoring.general_weight)
+    ]
+    residual = masked(scores - np.transpose(at_eap)[rows])
+    add("n", answered, answered)
+    add("residual", residual, answered)
+    add("square", residual * residual, answered)
+    add("product", residual, residual)
+
+    # A person's expected product of two residuals is the sum, over these parts, of the two items' product.
+    swings = _swings(block)
+    parts = [masked(scores - (weights @ mean.T)[rows]), *(masked(swing[rows]) for swing in swings)]
+    for part in parts:
+        add("evidence", part, part)
+    for left, right in itertools.combinations_with_replacement(parts, 2):
+        both = left * right
+        add("sample_variance", both, both, 1 if left is right else 2)
+    left_over = masked(np.maximum(weights @ variance.T - (swings**2).sum(0), 0)[rows])
+    add("model_variance", left_over, left_over)
+
+
+def _swings(block: ScorePosteriors) -> np.ndarray:
+    """Factors, of shape (n, rows, items), of each row's posterior covariance of the items' expected scores.
+
+    They are the curves' coefficients on polynomials that are orthonormal under the row's posterior, which
+    takes a few numbers for each item where the covariance itself would take one for each pair.
+    """
+    grid, weights, curves = block.grid, block.weights, block.grid.moments[0]
+    centre = weights.mean(0) @ grid.ability
+    x = (grid.ability - centre) / block.scoring.prior_sd.max()
+    y = grid.general
+    basis = np.array([x, y, x * x, x * y, y * y] if block.scoring.has_general else [x, x**2, x**3, x**4])
+    size = len(basis)
+    means = weights @ basis.T
+    curve_means = weights @ curves.T
+    gram = (weights @ (basis[:, None] * basis).reshape(size**2, -1).T).reshape(-1, size, size)
+    values, vectors = np.linalg.eigh(gram - means[:, None] * means[..., None])
+    # A narrow posterior cannot tell the high powers from the low ones, and does not need them.
+    floor = 1e-12 * np.trace(gram, axis1=1, axis2=2)[:, None]
+    scale = np.where(values > floor, np.maximum(values, floor) ** -0.5, 0)
+    moved = np.stack(
+        [weights @ (curves * f).T - means[:, [n]] * curve_means for n, f in enumerate(basis)], axis=1
+    )
+    return np.moveaxis((vectors * scale[:, None]).mT @ moved, 1, 0)

@@ -1,0 +1,1 @@
+"""Linking and equating of test forms."""

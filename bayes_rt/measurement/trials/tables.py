@@ -1,0 +1,238 @@
+"""What a fit of trials says about single trials, persons and items."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...data import GroupTerm, check_choice, checked_keywords
+from ...data.names import listing
+from ...engines.trials.mixed import MixedOutcomes
+from ...models.guessing_mixture import MixtureFamily, merged_groups
+from ...models.mixed_model import MixedFamily
+from ...models.record import Record, likelihood_draws, read_record, spaced
+from ...parts.trials.group_effects import effect_names
+from ..items.bank import check_max_draws
+from ..summaries import DEFAULT_PROB, interval_ends, summarise
+
+
+def trial_record(fit: xr.DataTree, *builders: str) -> Record:
+    """The record of a fit, which must be of one of these builders."""
+    record = read_record(fit)
+    if record.builder not in builders:
+        raise ValueError(
+            f"This needs a fit of {' or '.join(builders)}, not of {record.builder or 'another model'}."
+        )
+    return record
+
+
+def group_terms(record: Record) -> tuple[GroupTerm, ...]:
+    """The effects of each grouping factor of a mixed model or a mixture."""
+    mixed = record.builder == "mixed_model"
+    return record.data.predictors["mean"].groups if mixed else merged_groups(record.data)
+
+
+def _guesses(fit: xr.DataTree, record: Record, max_draws: int | None) -> Any:
+    """For one draw after another, each trial's probability of being a guess."""
+    check_max_draws(max_draws)
+    states = MixtureFamily(record.options["chance"]).states(record.data, likelihood_draws(fit, max_draws))
+    return (guess for _, guess in states)
+
+
+@checked_keywords
+def guess_probabilities(fit: xr.DataTree, *, max_draws: int | None = 1000) -> pd.DataFrame:
+    """Each trial's posterior probability of being a guess, given its time and its accuracy.
+
+    ::
+
+        p_guess = mean over draws of (1 - p) f_guess / (p f_engaged + (1 - p) f_guess)
+
+    Here p is the trial's probability of engagement, and f the density of its time and accuracy in a state.
+
+    Parameters
+    ----------
+    fit
+        A fit of `guessing_mixture`.
+    max_draws : int or None
+        The most posterior draws to use.
+
+    Returns
+    -------
+    DataFrame
+        With the index of the fitted trials: the columns that the model used, ``p_guess``, and ``p_guess_sd``,
+        by how much it varies with the parameters.
+
+    Examples
+    --------
+    >>> guess_probabilities(fit).query("p_guess > 0.5")  # doctest: +SKIP
+    """
+    record = trial_record(fit, "guessing_mixture")
+    frame = record.data.to_frame()
+    if taken := [name for name in ("p_guess", "p_guess_sd") if name in frame]:
+        raise ValueError(f"The trials already have a column {taken[0]!r}. Rename it, and fit again.")
+    # Running sums, since draws by trials may not fit in memory.
+    (mean, squares), count = np.zeros((2, len(frame))), 0
+    for count, guess in enumerate(_guesses(fit, record, max_draws), 1):
+        gap = guess - mean
+        mean += gap / count
+        squares += gap * (guess - mean)
+    return frame.assign(p_guess=mean, p_guess_sd=np.sqrt(squares / max(count - 1, 1)))
+
+
+@checked_keywords
+def guessing_rates(
+    fit: xr.DataTree,
+    by: str | pd.Series | list[str | pd.Series] | None = None,
+    *,
+    prob: float = DEFAULT_PROB,
+    max_draws: int | None = 1000,
+    random_seed: int | np.random.Generator | None = 0,
+) -> pd.DataFrame:
+    """The share of each person's trials that were guesses.
+
+    The rate is the mean of `guess_probabilities` over the person's trials. Its SD and interval hold the
+    uncertainty of the parameters and that of each trial's state.
+
+    Parameters
+    ----------
+    fit
+        A fit of `guessing_mixture`.
+    by
+        Columns that the model used, or Series with the index of the trials, such as ``trials["block"]``.
+        By default the model's grouping factor; without one, all trials together.
+    prob : float
+        The probability of the equal-tailed intervals.
+    max_draws : int or None
+        The most posterior draws to use.
+    random_seed
+        For the states behind the SDs and intervals.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by `by`, with ``n_trials`` and ``guessing_rate`` with _sd, _lower and _upper.
+
+    Examples
+    --------
+    >>> guessing_rates(fit, by=["subj", "x"])  # doctest: +SKIP
+    """
+    interval_ends(prob)
+    record = trial_record(fit, "guessing_mixture")
+    frame = record.data.to_frame()
+    factors = [group.factor for group in group_terms(record)]
+    if by is None and len(factors) > 1:
+        raise ValueError(f"The model has the factors {listing(factors)}. Name the persons' with by=.")
+    keys: list[Any] = list(factors if by is None else by if isinstance(by, list | tuple) else [by])
+    for key in keys:
+        if not isinstance(key, pd.Series):
+            check_choice("column", key, frame.columns)
+        elif not frame.index.isin(key.index).all():
+            raise ValueError("A Series in by= needs a value for each fitted trial, under the trials' index.")
+    keys = keys or [pd.Series("all", frame.index, name="trials")]
+    groups = frame.groupby(keys, observed=True, dropna=False)
+    codes = groups.ngroup().to_numpy()
+    sizes = groups.size()
+    rng = np.random.default_rng(random_seed)
+    rates = (
+        np.array(
+            [
+                [np.bincount(codes, guess), np.bincount(codes, rng.random(len(codes)) < guess)]
+                for guess in _guesses(fit, record, max_draws)
+            ]
+        )
+        / sizes.to_numpy()
+    )
+    columns = summarise("guessing_rate", rates[:, 1], prob) | {"guessing_rate": rates[:, 0].mean(0)}
+    return sizes.to_frame("n_trials").assign(**columns)
+
+
+@checked_keywords
+def group_effect_draws(
+    fit: xr.DataTree, *, max_draws: int | None = 1000, random_seed: int | np.random.Generator | None = 0
+) -> xr.Dataset:
+    """Posterior draws of the effects of persons and items.
+
+    Where a mixed model integrated them out, each is an exact draw given one draw of the parameters.
+
+    Parameters
+    ----------
+    fit, max_draws, random_seed
+        As in `group_effects`.
+
+    Returns
+    -------
+    Dataset
+        A variable such as ``subj_Intercept`` for each factor and term, by ``sample`` and level. A sample's
+        coordinates ``chain`` and ``draw`` are the position in the posterior of the draw that it goes with.
+
+    Examples
+    --------
+    >>> (group_effect_draws(fit)["subj_x"] > 0).mean("sample")  # doctest: +SKIP
+    """
+    check_max_draws(max_draws)
+    record = trial_record(fit, "mixed_model", "guessing_mixture")
+    posterior = fit["posterior"]
+    groups = group_terms(record)
+    if not groups:
+        raise ValueError("The model has no grouping factor, such as (1|subj), and so no group effects.")
+    names, length = effect_names(groups), posterior.sizes["draw"]
+    chain, draw = np.divmod(spaced(posterior.sizes["chain"] * length, max_draws), length)
+    if record.options.get("persons") == "integrated":
+        family = MixedFamily(MixedOutcomes(record.options["family"] == "lognormal"))
+        rng = np.random.default_rng(random_seed)
+        values = family.draw_latent(record.data, likelihood_draws(fit, max_draws), rng)
+    else:
+        values = {name: posterior.to_dataset()[name].values[chain, draw] for name in names}
+    factors = [group.factor for group in groups for _ in group.terms]
+    return xr.Dataset(
+        {name: (("sample", factor), values[name]) for name, factor in zip(names, factors, strict=True)},
+        {"chain": ("sample", chain), "draw": ("sample", draw)} | {g.factor: list(g.levels) for g in groups},
+    )
+
+
+@checked_keywords
+def group_effects(
+    fit: xr.DataTree,
+    *,
+    prob: float = DEFAULT_PROB,
+    max_draws: int | None = 1000,
+    random_seed: int | np.random.Generator | None = 0,
+) -> pd.DataFrame:
+    """How far each person and item lies from the population's coefficients.
+
+    An effect is in the unit of its predictor: log time, the normal family's outcome, or the logit of
+    engagement. `group_effect_draws` gives the draws behind this table.
+
+    Parameters
+    ----------
+    fit
+        A fit of `mixed_model` or `guessing_mixture`.
+    prob : float
+        The probability of the equal-tailed intervals.
+    max_draws : int or None
+        The most posterior draws to use. With 1,000, a mean's Monte Carlo error is about 3% of its SD.
+    random_seed
+        For effects that were integrated out.
+
+    Returns
+    -------
+    DataFrame
+        A row per ``factor``, ``term`` and ``level``: ``n_trials``, and ``effect`` with _sd, _lower
+        and _upper.
+
+    Examples
+    --------
+    >>> group_effects(fit).query("factor == 'subj' and term == 'x'")  # doctest: +SKIP
+    """
+    interval_ends(prob)
+    draws = iter(group_effect_draws(fit, max_draws=max_draws, random_seed=random_seed).values())
+    tables = [
+        pd.DataFrame({"factor": group.factor, "term": term, "level": group.levels}).assign(
+            n_trials=np.bincount(group.codes, minlength=len(group.levels)),
+            **summarise("effect", next(draws).values, prob),
+        )
+        for group in group_terms(read_record(fit))
+        for term in group.terms
+    ]
+    return pd.concat(tables, ignore_index=True)

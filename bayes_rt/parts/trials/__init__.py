@@ -1,0 +1,1 @@
+"""Outcome families, and the linear predictors that they share."""

@@ -1,0 +1,265 @@
+"""The parts from which every builder makes its variables."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+
+from ..backend.random_variables import Law, random_variable
+from ..data import SECONDS_PER_UNIT, check_choice
+from ..priors import Prior, PriorTable, describe_numbers
+
+Domain = tuple[float, float]
+REAL: Domain = (-math.inf, math.inf)
+POSITIVE: Domain = (0.0, math.inf)
+PROBABILITY: Domain = (0.0, 1.0)
+CORRELATION: Domain = (-1.0, 1.0)
+
+
+# Parameters that a builder may sample in another form, and the name of that form.
+SAMPLED_AS = {"step_offset": "step_offset_raw", "corr": "corr_partial"}
+
+
+def stated_name(name: str) -> str:
+    """The prior key of a free variable, by which a user knows it."""
+    return next((key for key, form in SAMPLED_AS.items() if form == name), name)
+
+
+def log_unit_shift(time_unit: str | None) -> float:
+    """What to add to a log time in seconds to have it in another unit."""
+    check_choice("time_unit", str(time_unit), SECONDS_PER_UNIT)
+    return -math.log(SECONDS_PER_UNIT[str(time_unit)])
+
+
+def is_sampled(persons: str) -> bool:
+    check_choice("value of persons=", persons, ("integrated", "sampled"))
+    return persons == "sampled"
+
+
+def data_variables(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Register arrays as `pm.Data` does, but keep their types: scores take one byte each."""
+    variables = {
+        name: pytensor.shared(np.asarray(array), name, allow_downcast=True) for name, array in arrays.items()
+    }
+    for variable in variables.values():
+        pm.modelcontext(None).register_data_var(variable, dims=None)
+    return variables
+
+
+def observe(name: str, law: Law, observed: Any, *arguments: Any, dims: Sequence[str] | None = None) -> Any:
+    variable = random_variable(law, observed, *arguments)
+    return pm.modelcontext(None).register_rv(variable, name, observed=observed, dims=dims)
+
+
+def _checked(priors: PriorTable, name: str, dim: str | None, domain: Domain, closed: bool) -> Any:
+    """The prior or the fixed value of a variable, once it is seen to fit the variable's length and range."""
+    prior, (low, high) = priors[name], domain
+    size = 1 if dim is None else len(pm.modelcontext(None).coords[dim])
+    stated = prior.parameters.values() if isinstance(prior, Prior) else [prior]
+    for value in stated:
+        if isinstance(value, tuple) and (dim is None or len(value) not in (1, size)):
+            wanted = "one number" if dim is None else f"one number, or {size}: one for each {dim}"
+            raise ValueError(f"The prior of {name} has a list of {len(value)} values. It takes {wanted}.")
+    if not isinstance(prior, Prior):
+        values = np.asarray(prior)
+        if not ((values >= low) & (values <= high) if closed else (values > low) & (values < high)).all():
+            raise ValueError(
+                f"{name} is fixed at {describe_numbers(prior)}, but must lie between {low:g} and {high:g}."
+            )
+    elif prior.support[0] < low or prior.support[1] > high:
+        bounds = ", ".join(
+            f"{end}={at:g}" for end, at in (("lower", low), ("upper", high)) if math.isfinite(at)
+        )
+        raise ValueError(
+            f"{name} lies between {low:g} and {high:g}, but {prior} does not. Give the prior {bounds}."
+        )
+    return prior
+
+
+def _shape(dim: str | None) -> tuple[Any, ...]:
+    return () if dim is None else (pm.modelcontext(None).dim_lengths[dim],)
+
+
+def _fixed(name: str, value: Any, dim: str | None) -> Any:
+    size = () if dim is None else len(pm.modelcontext(None).coords[dim])
+    return pytensor.shared(np.broadcast_to(np.asarray(value, float), size).copy(), name)
+
+
+class _Softplus(Transform):
+    """Logarithmic below `knee` and linear above it.
+
+    The likelihood of a slope is nearer Gaussian on its own scale than on the log scale.
+    """
+
+    name, ndim_supp = "softplus", 0
+
+    def __init__(self, knee: float) -> None:
+        self.knee = knee
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return value / self.knee + pt.log1mexp(-value / self.knee)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return self.knee * pt.softplus(value)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return math.log(self.knee) + value - pt.softplus(value)
+
+
+def parameter(
+    priors: PriorTable,
+    name: str,
+    dim: str | None = None,
+    domain: Domain = REAL,
+    *,
+    closed: bool = False,
+    below: Any = None,
+    variable_name: str | None = None,
+    knee: float | None = None,
+) -> Any:
+    """The variable with this prior key: random if its prior is a Prior, and constant if that is a number.
+
+    With `closed`, a fixed value may be an end of the domain. `below` truncates the prior at a variable.
+    A positive variable with a `knee` is sampled on its own scale above that value.
+    """
+    prior = _checked(priors, name, dim, domain, closed)
+    if not isinstance(prior, Prior):
+        return _fixed(name, prior, dim)
+    variable = prior.dist(below=below, shape=_shape(dim))
+    options = {"default_transform": _Softplus(knee)} if knee and prior.support == POSITIVE else {}
+    dims = None if dim is None else (dim,)
+    return pm.modelcontext(None).register_rv(variable, variable_name or name, dims=dims, **options)
+
+
+def named(name: str, value: Any, dim: str | None) -> Any:
+    """Record a derived variable in the posterior, unless all that it depends on is fixed."""
+    if set(pm.modelcontext(None).free_RVs).isdisjoint(pytensor.graph.ancestors([value])):
+        return value
+    return pm.Deterministic(name, value, dims=dim)
+
+
+class _Increasing(Transform):
+    """Each set's first value is free, and the rest follow by positive gaps."""
+
+    name, ndim_supp = "increasing", 1
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        first = inputs[3]
+        gaps = value - value[pt.maximum(pt.arange(first.size) - 1, 0)]
+        return pt.switch(
+            pt.eq(first, pt.arange(first.size)), value, pt.log(gaps + pt.eq(first, pt.arange(first.size)))
+        )
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        first = inputs[3]
+        running = pt.cumsum(pt.switch(pt.eq(first, pt.arange(first.size)), 0, pt.exp(value)))
+        return (value - running)[first] + running
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        first = inputs[3]
+        return pt.sum(value * pt.neq(first, pt.arange(first.size)))
+
+
+@dataclass(frozen=True)
+class SortedDraws:
+    """Independent draws, sorted within sets: the density is K! times the product, where it is ordered."""
+
+    def log_density(self, value: Any, template: Any, first: Any, unsorted: Any) -> Any:
+        place = pt.arange(first.size) - first
+        ordered = pt.all(value >= value[pt.arange(first.size) - pt.minimum(place, 1)])
+        return pt.switch(ordered, pm.logp(unsorted, value).sum() + pt.log(place + 1.0).sum(), -np.inf)
+
+    def draw(self, rng: np.random.Generator, template: Any, first: Any, unsorted: Any) -> np.ndarray:
+        return unsorted[np.lexsort((unsorted, first))]
+
+
+def increasing(
+    priors: PriorTable, name: str, dim: str, sizes: np.ndarray, variable_name: str | None = None
+) -> Any:
+    """Like `parameter`, for consecutive sets of the given sizes whose values rise within each set."""
+    prior = _checked(priors, name, dim, REAL, False)
+    first = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    place = np.arange(len(first)) - first
+    if not isinstance(prior, Prior):
+        if (np.diff(np.broadcast_to(prior, first.shape))[place[1:] > 0] <= 0).any():
+            raise ValueError(f"In a graded model, fixed values of {name} must rise within each item.")
+        return _fixed(name, prior, dim)
+    for value in prior.parameters.values():
+        if np.size(value) > 1 and (np.asarray(value) != np.asarray(value)[first]).any():
+            raise ValueError(
+                f"In a graded model the steps of an item share one prior of {name}, and are sorted."
+            )
+    low, high = prior.support
+    if math.isfinite(low) or math.isfinite(high):
+        raise ValueError(
+            f"In a graded model the prior of {name} must be unbounded, such as a Normal: not {prior}."
+        )
+    unsorted = prior.dist(shape=_shape(dim))
+    spread = pytensor.shared(2 * (place + 0.5) / np.repeat(sizes, sizes) - 1)
+    variable = random_variable(SortedDraws(), spread, pytensor.shared(first), unsorted)
+    model = pm.modelcontext(None)
+    return model.register_rv(variable, variable_name or name, dims=(dim,), default_transform=_Increasing())
+
+
+class _PartlyCentred(Transform):
+    """Standardise a normal variable by a crude posterior, given its prior's mean and SD.
+
+    With much data this is the centred form and with none the non-centred one, so neither has its
+    funnel, and the density stays bounded as the SD goes to 0. Any estimate and precision are valid.
+    """
+
+    name, ndim_supp = "centred", 0
+
+    def _location_and_scale(self, inputs: Sequence[Any]) -> tuple[Any, Any]:
+        *crude, mean, sd = inputs[2:]
+        if not crude:
+            return mean, sd
+        estimate, precision = crude
+        share = 1 / (1 + precision * sd**2)
+        return share * mean + (1 - share) * estimate, sd * pt.sqrt(share)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        location, scale = self._location_and_scale(inputs)
+        return (value - location) / scale
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        location, scale = self._location_and_scale(inputs)
+        return location + scale * value
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.log(self._location_and_scale(inputs)[1]) + pt.zeros_like(value)
+
+
+@dataclass(frozen=True)
+class Normal:
+    """A normal distribution that carries crude estimates and their precisions for its transform."""
+
+    def log_density(self, value: Any, template: Any, *arguments: Any) -> Any:
+        _, mean, sd = arguments
+        return pm.logp(pm.Normal.dist(mean, sd), value)
+
+    def draw(self, rng: np.random.Generator, template: Any, *arguments: Any) -> np.ndarray:
+        _, mean, sd = arguments
+        return rng.normal(mean, sd, len(template))
+
+
+def normal_effects(name: str, mean: Any, sd: Any, dim: str, crude: Sequence[Any] = ()) -> Any:
+    """A normal variable for each item or person: non-centred, or partly centred on (estimate, precision)."""
+    if crude:
+        variable = random_variable(Normal(), *crude, mean, sd)
+    else:
+        rng = pt.random.shared_rng(seed=None)
+        variable = pm.Normal.rv_op(mean, sd, size=_shape(dim), rng=rng, return_next_rng=True)[1]
+    model = pm.modelcontext(None)
+    return model.register_rv(variable, name, dims=(dim,), default_transform=_PartlyCentred())
+
+
+def given_first(first: Any, first_sd: Any, correlation: Any, sd: Any) -> tuple[Any, Any]:
+    """The shift and the SD of the second of a bivariate normal pair, given the first one's deviation."""
+    return correlation * sd / first_sd * first, sd * pt.sqrt(1 - correlation**2)

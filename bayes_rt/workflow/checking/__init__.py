@@ -1,0 +1,1 @@
+"""Checks of priors and of fits."""

@@ -1,0 +1,149 @@
+"""The posterior predictive check."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from ...data import checked_keywords
+from ...data.names import brief, listing, whole_number
+from ...measurement.summaries import DEFAULT_PROB, interval_ends
+from ...models.recipe import Arrays, Recipe, recipe_of
+from ...models.record import LIKELIHOOD_GROUP, likelihood_draws
+from ..fitted import caveats, model_of, pick, posterior_draws
+from ..resources import settled_seed
+from ..simulation import Simulator
+from .misfit import FALSE_ALARM_RATE, adjusted_probabilities, standardise
+from .results import PredictiveCheck, bounded, check_table, measured, observed_like, outcomes_in
+from .statistics import DEPENDENCE, Statistic
+
+_LATENT_BATCH = 50
+
+
+def _replicates(whole: Recipe, part: Recipe, draws: Arrays, rng: np.random.Generator) -> Iterator[Any]:
+    """A data set for each draw. Left-out persons are new, but a trial comes from its own fitted person."""
+    assert whole.family is not None and part.family is not None
+    for start in range(0, len(next(iter(draws.values()))), _LATENT_BATCH):
+        batch = pick(draws, slice(start, start + _LATENT_BATCH))
+        if whole.family.unit != "person":
+            batch |= whole.family.draw_latent(whole.record.data, batch, rng)
+        for n in range(len(next(iter(batch.values())))):
+            yield part.family.simulate(part.record.data, pick(batch, n), rng)[0]
+
+
+def _adjusted(statistics: list[Statistic], values: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[slice]]:
+    """The adjusted probability of each row of the table, and of each statistic over all its levels."""
+    ends = np.cumsum([len(one.levels) for one in statistics])
+    rows = [slice(end - len(one.levels), end) for one, end in zip(statistics, ends, strict=True)]
+    steps = np.hstack([np.broadcast_to(one.step, len(one.levels)) for one in statistics])
+    with np.errstate(all="ignore"):
+        departures = np.abs(standardise(values, steps))
+    # Many small departures count as well as one large one. The cube root makes their mean nearly normal.
+    together = standardise(
+        np.stack([np.cbrt((departures[:, own] ** 2).mean(1)) for own in rows], axis=1), 0.0
+    )
+    together *= [len(one.levels) > 1 for one in statistics]
+    single, joint = np.split(adjusted_probabilities(np.hstack([departures, together])), ends[-1:])
+    return single, np.minimum(joint, [single[own].min() for own in rows]), rows
+
+
+def _misfit(statistic: Statistic, rows: pd.DataFrame) -> str:
+    failed = rows[rows["misfit"]]
+    if failed.empty:
+        return f"The {statistic.name} misfits by {statistic.by}: a little in many places, and much in none."
+    width = failed["predicted_upper"] - failed["predicted_lower"]
+    worst = failed.loc[((failed["observed"] - failed["predicted"]).abs() / width).idxmax()]
+    shown = worst[["observed", "predicted", "predicted_lower", "predicted_upper"]]
+    figures = "observed {}, predicted {} ({} to {})".format(*map(brief, shown))
+    if not statistic.by:
+        return f"The {statistic.name} misfits: {figures}."
+    return (
+        f"The {statistic.name} misfits by {statistic.by}, at {len(failed)} of {len(rows)} "
+        f"({listing(failed['level'], 4)}). At {worst['level']!r}: {figures}."
+    )
+
+
+def _dependence(draws: Arrays) -> str:
+    """What to do about dependence between time and accuracy, given what the model has to explain it."""
+    loadings = draws.get("general_time_loading")
+    if loadings is None:
+        step = "Bi-HM, bayes_rt.bihm(data), models this and is the next step."
+    elif (loadings == loadings[:, :1]).all():
+        step = 'Loadings that differ by item, general="free", are the next step.'
+    else:
+        step = "The general factor leaves some of it: look for fast guesses and time-outs scored as wrong."
+    return f"Time and accuracy still depend on each other within persons and items. {step}"
+
+
+@checked_keywords
+def posterior_check(
+    fit: xr.DataTree,
+    *,
+    model: pm.Model | None = None,
+    n_simulations: int = 500,
+    prob: float = DEFAULT_PROB,
+    random_seed: int | np.random.Generator | None = None,
+) -> PredictiveCheck:
+    """Simulate data from a fit, and say which features of the observed data it fails to reproduce.
+
+    A statistic misfits if its departure from the simulations is one that under 1% of the simulated data
+    sets reach on any statistic. So a correct model fails at most about 1% of checks, however many items
+    there are. With much data even a harmless misfit fails: read its size in the table.
+
+    Test models are simulated with new persons from the fitted population, and trial models with the fitted
+    effects of their persons and items.
+
+    Parameters
+    ----------
+    fit
+        From `sample` or `load`.
+    model
+        Needed only for the fit of your own PyMC model.
+    n_simulations
+        The number of simulated data sets, at least 100.
+    prob
+        The probability of the equal-tailed intervals.
+
+    Examples
+    --------
+    >>> import bayes_rt as brt
+    >>> check = brt.posterior_check(fit, random_seed=1)  # doctest: +SKIP
+    >>> check.table[check.table["misfit"]]  # doctest: +SKIP
+    """
+    n_simulations = whole_number("n_simulations", n_simulations, least=round(1 / FALSE_ALARM_RATE))
+    interval_ends(prob)
+    model, seed = model_of(fit, model), settled_seed(random_seed)
+    rng, built = np.random.default_rng(seed), LIKELIHOOD_GROUP in fit
+    names = [rv.name for rv in model.free_RVs]
+    draws = (
+        likelihood_draws(fit, n_simulations)
+        if built
+        else posterior_draws(fit["posterior"], names, n_simulations)
+    )
+    # A short fit's draws serve more than once.
+    draws = pick(draws, np.arange(n_simulations) % len(next(iter(draws.values()))))
+    part, notes = bounded(model, rng) if built else (model, ())
+    if built:
+        simulated = _replicates(recipe_of(model), recipe_of(part), draws, rng)
+    else:
+        simulator = Simulator(model)
+        simulated = (outcomes_in(simulator(rng, pick(draws, n))) for n in range(n_simulations))
+    first = next(simulated)
+    statistics, values = measured(observed_like(part, first), itertools.chain([first], simulated))
+
+    single, joint, rows = _adjusted(statistics, values)
+    table = check_table(statistics, values, prob, is_design=False)
+    table = table.assign(adjusted_probability=single, misfit=single < FALSE_ALARM_RATE)
+    rules = pd.DataFrame([(one.name, one.by) for one in statistics], columns=["statistic", "by"])
+    rules = rules.assign(adjusted_probability=joint, passed=joint >= FALSE_ALARM_RATE)
+    failed = np.flatnonzero(~rules["passed"])
+    findings = [_misfit(statistics[n], table.iloc[rows[n]]) for n in failed]
+    if any(statistics[n].name in DEPENDENCE for n in failed):
+        findings.insert(0, _dependence(draws))
+    return PredictiveCheck(
+        "posterior", table, rules, tuple(findings), notes + caveats(fit), n_simulations, prob, seed
+    )

@@ -1,0 +1,1 @@
+"""Plans for the size of a study."""

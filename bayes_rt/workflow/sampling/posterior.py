@@ -1,0 +1,210 @@
+"""A model's posterior as a compiled function of one flat, unconstrained vector."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import support_point
+from pytensor.graph.basic import Constant
+from pytensor.graph.replace import graph_replace, vectorize_graph
+from pytensor.graph.traversal import ancestors
+
+from ...backend.compilation import address_table, compile_density
+from ...backend.graphs import Program
+from ...backend.kernels import call, evaluate, kernel
+from ...backend.threads import one_blas_thread
+from ...models.recipe import Arrays, recipe_of
+
+# Draws are taken through a graph in batches of about this many numbers.
+_BATCH = 2_000_000
+
+
+class CompiledModel:
+    """All of a model that does not depend on the values of its data."""
+
+    def __init__(self, model: pm.Model) -> None:
+        self.model, self.recipe = model, recipe_of(model)
+        if discrete := [
+            rv.name for rv in model.free_RVs if model.rvs_to_values[rv] in model.discrete_value_vars
+        ]:
+            raise ValueError(
+                f"NUTS needs continuous variables, but {discrete} are discrete. Sum them out, or use "
+                "pm.sample."
+            )
+        self.names = [rv.name for rv in model.free_RVs]
+        self.variables = [model.rvs_to_values[rv] for rv in model.free_RVs]
+        # Observations given as constants become data too, so that simulated ones can take their place.
+        self.swapped = {
+            value: pt.sharedvar.tensor_constructor(value.data, name=rv.name)
+            for rv in model.observed_RVs
+            if isinstance(value := model.rvs_to_values[rv], Constant)
+        }
+        with model:
+            self.log_density = self.with_swappable(model.logp())
+        self.density: Any
+        self.density, cut = (
+            compile_density(self.log_density, self.variables) if self.variables else (None, [])
+        )
+        self.data_program = Program(cut)
+        self.data_types = [variable.dtype for variable in cut]
+
+    def given(self, data: Mapping[str, np.ndarray]) -> dict[Any, np.ndarray]:
+        """Data by name as values of the graph's variables."""
+        variables = {name: self.data_variable(name) for name in data}
+        return {variable: np.asarray(data[name], variable.dtype) for name, variable in variables.items()}
+
+    def with_swappable(self, graphs: Any) -> Any:
+        return graph_replace(graphs, self.swapped, strict=False) if self.swapped else graphs
+
+    def data_variable(self, name: str) -> Any:
+        """The variable that holds a named data array, or an observed variable's values."""
+        variable = self.model[name]
+        value = self.model.rvs_to_values.get(variable, variable)
+        return self.swapped.get(value, value)
+
+    @functools.cached_property
+    def batched(self) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
+        """Inputs with a leading axis of draws, and from them the model's and the likelihood's variables."""
+        named = [*self.model.free_RVs, *self.model.deterministics]
+        parameters = {name: pt.as_tensor(graph) for name, graph in (self.recipe.parameters or {}).items()}
+        graphs = self.with_swappable(self.model.replace_rvs_by_values([*named, *parameters.values()]))
+        inputs = [
+            pt.tensor(dtype=variable.dtype, shape=(None, *variable.type.shape)) for variable in self.variables
+        ]
+        outputs = vectorize_graph(graphs, dict(zip(self.variables, inputs, strict=True)))
+        posterior = {variable.name: output for variable, output in zip(named, outputs, strict=False)}
+        return inputs, posterior, dict(zip(parameters, outputs[len(named) :], strict=True))
+
+    @functools.cached_property
+    def steps(self) -> list[tuple[Any, Program, Program]]:
+        """For each variable, given the earlier ones: programs for a typical value and for unconstraining."""
+        steps, given = [], [*self.model.free_RVs, *self.model.observed_RVs]
+        for rv in self.model.free_RVs:
+            transform, value = self.model.rvs_to_transforms[rv], rv.type()
+            free = value if transform is None else transform.forward(value, *rv.owner.inputs)
+            start = self.model.rvs_to_initial_values.get(rv)
+            typical = support_point(rv) if start is None or isinstance(start, str) else pt.as_tensor(start)
+            # Only its shape can be asked of the variable itself, and for that it is drawn.
+            others = [other for other in given if other is not rv]
+            steps.append((value, Program([typical], others), Program([free], [value, *others])))
+        return steps
+
+
+@kernel
+def _evaluate_rows(
+    address: int, points: np.ndarray, table: np.ndarray, values: np.ndarray, gradients: np.ndarray
+) -> None:
+    for n in range(points.shape[0]):
+        values[n] = call(address, points[n].ctypes.data, gradients[n].ctypes.data, table.ctypes.data)
+
+
+class Posterior:
+    """The log posterior density, with every constant and Jacobian, for one data set.
+
+    Parameters
+    ----------
+    compiled
+        The model.
+    data
+        Values, by name, for data variables or observed variables that are to differ from the model's.
+    """
+
+    def __init__(self, compiled: CompiledModel, data: Mapping[str, np.ndarray] | None = None) -> None:
+        self.compiled, self.data = compiled, dict(data or {})
+        if compiled.density is None:
+            raise ValueError("The model has no free variable: every parameter is fixed.")
+        self._given = compiled.given(self.data)
+        self._arrays = [
+            np.asarray(value, dtype, order="C")
+            for value, dtype in zip(compiled.data_program(self._given), compiled.data_types, strict=True)
+        ]
+        start = self._unconstrained({})
+        if compiled.recipe.family is None:
+            # Compiled code does not check shapes, so a user's own graph is run once in a way that does.
+            with contextlib.suppress(pm.logprob.utils.ParameterValueError):
+                Program([compiled.log_density])(
+                    self._given | dict(zip(compiled.variables, start, strict=True))
+                )
+        self.shapes = [np.shape(value) for value in start]
+        self._bounds = np.cumsum([0, *map(math.prod, self.shapes)])
+        self.size = int(self._bounds[-1])
+        self.address = compiled.density.address
+        self.table = address_table(self.shapes, self._arrays)
+
+    def with_data(self, data: Mapping[str, np.ndarray]) -> "Posterior":
+        return Posterior(self.compiled, self.data | dict(data))
+
+    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """The log density and its gradient; minus infinity where either is undefined."""
+        value, gradient = evaluate(self.address, point, self.table)
+        return (
+            (value, gradient)
+            if math.isfinite(value) and np.isfinite(gradient).all()
+            else (-math.inf, np.zeros(self.size))
+        )
+
+    def at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same for each row of a matrix."""
+        points = np.require(points, float, ["C", "W"])
+        values, gradients = np.empty(len(points)), np.zeros(points.shape)
+        with one_blas_thread():
+            _evaluate_rows(self.address, points, self.table, values, gradients)
+        valid = np.isfinite(values) & np.isfinite(gradients).all(1)
+        gradients[~valid] = 0
+        return np.where(valid, values, -np.inf), gradients
+
+    def places(self, names: Sequence[str]) -> np.ndarray:
+        """The positions in the flat vector of those named variables that are free."""
+        free = [self.compiled.names.index(name) for name in names if name in self.compiled.names]
+        return np.concatenate([np.zeros(0, int), *(np.arange(*self._bounds[n : n + 2]) for n in free)])
+
+    def _unconstrained(self, values: Mapping[str, Any]) -> list[np.ndarray]:
+        model, given, free = self.compiled.model, dict(self._given), []
+        for rv in model.observed_RVs:
+            (given[rv],) = Program([self.compiled.data_variable(rv.name)])(self._given)
+        for rv, (value, typical, forward) in zip(model.free_RVs, self.compiled.steps, strict=True):
+            (own,) = typical(given, np.random.default_rng(0))
+            given[rv] = given[value] = np.array(
+                np.broadcast_to(values.get(rv.name, own), np.shape(own)), rv.dtype
+            )
+            free += forward(given)
+        return free
+
+    def flatten(self, values: Mapping[str, Any]) -> np.ndarray:
+        """The flat vector for values of the variables by name. Those not given take a typical value."""
+        return np.concatenate([np.ravel(value) for value in self._unconstrained(values)]).astype(float)
+
+    def _expand(self, points: np.ndarray, outputs: Mapping[str, Any]) -> Arrays:
+        inputs, lead = self.compiled.batched[0], points.shape[:-1]
+        rows = points.reshape(-1, self.size)
+        program = Program(list(outputs.values()))
+        drawn = {}
+        moving = {name for name, graph in outputs.items() if not set(inputs).isdisjoint(ancestors([graph]))}
+        batch = max(_BATCH // self.size, 1)
+        for start in range(0, len(rows), batch):
+            parts = np.split(rows[start : start + batch], self._bounds[1:-1], axis=1)
+            given = {
+                variable: part.reshape(len(part), *shape)
+                for variable, part, shape in zip(inputs, parts, self.shapes, strict=True)
+            }
+            for name, value in zip(outputs, program(self._given | given), strict=True):
+                if name not in moving:
+                    drawn[name] = np.broadcast_to(value, (len(rows), *np.shape(value)))
+                    continue
+                if not start:
+                    drawn[name] = np.empty((len(rows), *value.shape[1:]), value.dtype)
+                drawn[name][start : start + batch] = value
+        return {name: value.reshape(*lead, *value.shape[1:]) for name, value in drawn.items()}
+
+    def variables(self, points: np.ndarray) -> Arrays:
+        """The model's free and derived variables at flat points with any leading axes."""
+        return self._expand(points, self.compiled.batched[1])
+
+    def parameters(self, points: np.ndarray) -> Arrays:
+        """The likelihood's parameters at flat points. A fixed one is a view that repeats its value."""
+        return self._expand(points, self.compiled.batched[2])

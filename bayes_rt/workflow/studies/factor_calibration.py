@@ -1,0 +1,186 @@
+"""Whether Bayes factors give calibrated posterior model probabilities (Schad et al. 2023)."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from scipy import special
+
+from ...data import checked_keywords
+from ...data.names import check_share, whole_number
+from ...models.recipe import Arrays
+from ..evidence.bayes_factors import hypotheses, null_model
+from ..evidence.estimation import Contest, Hypothesis
+from ..simulation import Simulator
+from .replication import Execution, Result, Study
+from .settings import (
+    MAX_FAILED_SHARE,
+    STUDY_SETTINGS,
+    count_failed,
+    fits_table,
+    outcome,
+    pilot_draw,
+    share_interval,
+)
+
+# Factors vary far more between data sets than by this error of their logs.
+STUDY_MCSE = 0.1
+_N_NULL_DRAWS, _N_BINS = 20_000, 10
+
+
+class SimulatedFactor:
+    """Simulates data from one of some models, chosen at random, and computes their Bayes factor.
+
+    `pilot` holds draws of some variables, of which one set is the truth in each simulation.
+    """
+
+    def __init__(
+        self, alternative: pm.Model, null: pm.Model, generators: Sequence[pm.Model], pilot: Arrays
+    ) -> None:
+        self._contest = Contest(Hypothesis(alternative), Hypothesis(null))
+        self._simulators = [Simulator(generator) for generator in generators]
+        self._pilot = pilot
+        for hypothesis in (self._contest.alternative, self._contest.null):
+            hypothesis.compiled.given(hypothesis.observations(self._simulators[0](np.random.default_rng(0))))
+
+    def __call__(self, rng: np.random.Generator) -> Result:
+        chosen = int(rng.integers(len(self._simulators)))
+        found = self._contest(
+            self._simulators[chosen](rng, pilot_draw(self._pilot, rng)), STUDY_SETTINGS, STUDY_MCSE, rng
+        )
+        return outcome(found.problems) | {
+            "generator": chosen,
+            "log_bf10": found.estimate.value,
+            "mcse": found.estimate.error,
+        }
+
+
+def _statistics(truths: np.ndarray, log_factors: np.ndarray) -> np.ndarray:
+    """For each row of truths, in the order of the factors: the three ways of being miscalibrated."""
+    residuals = truths - special.expit(log_factors)
+    running = residuals.cumsum(-1)
+    drift = np.maximum(running.max(-1), 0) - np.minimum(running.min(-1), 0)
+    return np.stack([abs(running[..., -1]), drift, abs(residuals @ np.clip(log_factors, -30, 30))])
+
+
+def _tests(truths: np.ndarray, log_factors: np.ndarray, rng: np.random.Generator) -> pd.DataFrame:
+    """If the probabilities are right, each truth is a coin toss with its own, which can be simulated."""
+    order = np.argsort(log_factors)
+    truths, log_factors = truths[order], log_factors[order]
+    observed, as_large = _statistics(truths, log_factors), np.zeros(3)
+    for _ in range(_N_NULL_DRAWS // 100):
+        coins = rng.random((100, len(truths))) < special.expit(log_factors)
+        as_large += (_statistics(coins, log_factors) >= observed[:, None] - 1e-12).sum(1)
+    p_values = (as_large + 1) / (_N_NULL_DRAWS + 1)
+    names = pd.Index(["bias overall", "bias in a range", "too sure or too unsure"], name="test")
+    return pd.DataFrame({"p_value": p_values, "p_adjusted": np.minimum(3 * p_values, 1)}, names)
+
+
+def _reliability(truths: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
+    bins = np.minimum((probabilities * _N_BINS).astype(int), _N_BINS - 1)
+    rows = []
+    for own in np.unique(bins):
+        hits = truths[bins == own]
+        rows.append(
+            [
+                len(hits),
+                probabilities[bins == own].mean(),
+                hits.mean(),
+                *share_interval(hits.sum(), len(hits)),
+            ]
+        )
+    return pd.DataFrame(rows, columns=["n", "probability", "share_h1", "share_h1_lower", "share_h1_upper"])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FactorCalibration:
+    """The result of calibrating a Bayes factor.
+
+    Attributes
+    ----------
+    passed
+        True if none of the `tests` rejects at the rate `alpha` over all three, and at most 5% of fits failed.
+    table
+        In bins of the posterior probability of H1: its mean, and the share of data sets that came from
+        H1, with an 89% interval. The two should agree.
+    factors
+        Each simulation's `truth`, `log_bf10`, `mcse`, `probability` of H1, `status` and `problem`.
+    """
+
+    passed: bool
+    table: pd.DataFrame
+    tests: pd.DataFrame
+    factors: pd.DataFrame
+    n_simulations: int
+    n_failed: int
+    alpha: float
+    random_seed: int
+
+    def __repr__(self) -> str:
+        mean = self.factors["probability"].mean()
+        share = (self.factors["truth"].dropna() == "H1").mean()
+        return (
+            f"Bayes factor calibration {'passed' if self.passed else 'FAILED'}: smallest adjusted p-value "
+            f"{self.tests['p_adjusted'].min():.2g} ({self.tests['p_adjusted'].idxmin()}).\n"
+            f"The mean probability of H1 is {mean:.3f}, and {share:.3f} of the data sets came from it. Of "
+            f"{self.n_simulations} factors, {self.n_failed} failed."
+        )
+
+
+@checked_keywords
+def calibrate_bayes_factor(
+    alternative: pm.Model,
+    null: pm.Model | Mapping[str, Any],
+    n_simulations: int = 500,
+    *,
+    generators: Sequence[pm.Model] | None = None,
+    alpha: float = 0.01,
+    random_seed: int | np.random.Generator | None = None,
+    cores: int | None = None,
+    executor: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> FactorCalibration:
+    """Check that a Bayes factor means what it says.
+
+    Each simulation tosses a fair coin for the true model, simulates from its priors and computes the factor.
+    Of the data sets that give H1 a probability of p, a share p should have come from it.
+
+    Parameters
+    ----------
+    alternative, null
+        As in `bayes_factor`, but a design is enough.
+    generators
+        The models that simulate for H1 and for H0, if they are not the ones fitted.
+    n_simulations, alpha, random_seed, cores, executor, checkpoint, progress
+        As in `calibrate`.
+
+    Examples
+    --------
+    >>> calibrate_bayes_factor(model, {"x": 0}, n_simulations=500, random_seed=1).passed  # doctest: +SKIP
+    True
+    """
+    check_share("alpha", alpha, 0.01)
+    models = [hypothesis.model for hypothesis in hypotheses(alternative, null)]
+    if generators is not None and len(generators) != 2:
+        raise ValueError("generators= takes two models: the one that simulates for H1, then the one for H0.")
+    generators = models if generators is None else [generators[0], null_model(*generators)]
+    inputs = {"alternative": models[0], "null": models[1], "generators": generators, "pilot": {}}
+    study = Study(
+        "factor calibration", SimulatedFactor, inputs, whole_number("n_simulations", n_simulations, least=2)
+    )
+    (results,), seed = Execution(random_seed, cores, executor, checkpoint, progress).run([study])
+    factors = pd.DataFrame(results, columns=["generator", "log_bf10", "mcse"]).rename_axis("simulation")
+    factors.insert(0, "truth", factors.pop("generator").map({0: "H1", 1: "H0"}))
+    factors = factors.assign(probability=special.expit(factors["log_bf10"])).join(fits_table(results))
+    computed = factors.dropna(subset="log_bf10")
+    failed = count_failed(results)
+    truths = (computed["truth"] == "H1").to_numpy()
+    tests = _tests(truths, computed["log_bf10"].to_numpy(), np.random.default_rng(seed))
+    passed = bool(tests["p_adjusted"].min() >= alpha) and failed <= MAX_FAILED_SHARE * n_simulations
+    table = _reliability(truths, computed["probability"].to_numpy())
+    return FactorCalibration(passed, table, tests, factors, n_simulations, failed, alpha, seed)

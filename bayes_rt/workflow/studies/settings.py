@@ -1,0 +1,46 @@
+"""What studies of many fits share: the settings of a fit, its status, and shares of simulations."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from ...measurement.summaries import DEFAULT_PROB
+from ...models.recipe import Arrays
+from ..sampling.sampler import Settings
+from .replication import Result
+
+# A fit holds half again as many effective draws as calibration ranks the truth among.
+STUDY_SETTINGS: Settings = Settings(draws=300, chains=2, max_draws=2400, min_ess=150, max_r_hat=1.05)
+# A check with more failed fits than this has not shown that the posterior is right.
+MAX_FAILED_SHARE = 0.05
+
+
+def fits_table(results: list[Result]) -> pd.DataFrame:
+    table = pd.DataFrame(results, columns=["status", "problem"])
+    return table.rename_axis("simulation")
+
+
+def outcome(problems: Sequence[str], multimodal: bool = False) -> Result:
+    """The status of a replication that ran to its end."""
+    status = "multimodal" if multimodal else "unconverged" if problems else "ok"
+    return {"status": status, "problem": " ".join(problems)}
+
+
+def count_failed(results: Sequence[Result]) -> int:
+    """Errors and fits that did not converge. Fits with several modes are counted apart."""
+    return sum(result["status"] in ("error", "unconverged") for result in results)
+
+
+def pilot_draw(pilot: Arrays, rng: np.random.Generator) -> Arrays:
+    """One joint draw of a pilot's variables."""
+    place = rng.random()
+    return {name: np.asarray(draws[int(place * len(draws))]) for name, draws in pilot.items()}
+
+
+def share_interval(hits: Any, total: Any, prob: float = DEFAULT_PROB) -> tuple[Any, Any]:
+    """Wilson's interval for a share."""
+    interval = stats.binomtest(int(hits), int(total)).proportion_ci(prob, method="wilson")
+    return interval.low, interval.high
