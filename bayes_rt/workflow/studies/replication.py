@@ -34,13 +34,18 @@ MAX_SIMULATIONS = 1_000_000
 _WORKER = threading.local()
 
 
+def source_files() -> list[Path]:
+    """The code that can change a result: all of the package but what presents results."""
+    package = Path(__file__).parents[2]
+    presenting = (package / "report", package / "cli")
+    sources = (path for path in package.rglob("*.py") if not any(map(path.is_relative_to, presenting)))
+    return sorted(sources, key=Path.as_posix)
+
+
 @functools.cache
 def _source_digest() -> str:
-    """Of the code that simulates and fits, since a checkout can change under one version number."""
-    package = Path(__file__).parents[2]
-    layers = [package.glob(f"{layer}/**/*.py") for layer in ("likelihoods", "models", "workflow")]
-    sources = sorted(itertools.chain([package / "priors.py"], *layers), key=Path.as_posix)
-    return hashlib.sha256("".join(path.read_text(encoding="utf-8") for path in sources).encode()).hexdigest()
+    """A checkout can change under one version number."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in source_files())).hexdigest()
 
 
 def _fingerprint(value: Any) -> Any:
