@@ -9,7 +9,7 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from ...data import checked_keywords
+from ...data import Responses, checked_keywords
 from ...data.names import brief, listing, whole_number
 from ...measurement.summaries import DEFAULT_PROB, interval_ends
 from ...models.recipe import Arrays, Recipe, recipe_of
@@ -18,8 +18,9 @@ from ..fitted import caveats, model_of, pick, posterior_draws
 from ..resources import settled_seed
 from ..simulation import Simulator
 from .misfit import FALSE_ALARM_RATE, adjusted_probabilities, standardise
+from .response_statistics import response_advice
 from .results import PredictiveCheck, bounded, check_table, measured, observed_like, outcomes_in
-from .statistics import DEPENDENCE, Statistic
+from .statistics import Statistic
 
 _LATENT_BATCH = 50
 
@@ -65,18 +66,6 @@ def _misfit(statistic: Statistic, rows: pd.DataFrame) -> str:
         f"The {statistic.name} misfits by {statistic.by}, at {len(failed)} of {len(rows)} "
         f"({listing(failed['level'], 4)}). At {worst['level']!r}: {figures}."
     )
-
-
-def _dependence(draws: Arrays) -> str:
-    """What to do about dependence between time and accuracy, given what the model has to explain it."""
-    loadings = draws.get("general_time_loading")
-    if loadings is None:
-        step = "Bi-HM, bayes_rt.bihm(data), models this and is the next step."
-    elif (loadings == loadings[:, :1]).all():
-        step = 'Loadings that differ by item, general="free", are the next step.'
-    else:
-        step = "The general factor leaves some of it: look for fast guesses and time-outs scored as wrong."
-    return f"Time and accuracy still depend on each other within persons and items. {step}"
 
 
 @checked_keywords
@@ -133,7 +122,8 @@ def posterior_check(
         simulator = Simulator(model)
         simulated = (outcomes_in(simulator(rng, pick(draws, n))) for n in range(n_simulations))
     first = next(simulated)
-    statistics, values = measured(observed_like(part, first), itertools.chain([first], simulated))
+    observed = observed_like(part, first)
+    statistics, values = measured(observed, itertools.chain([first], simulated))
 
     single, joint, rows = _adjusted(statistics, values)
     table = check_table(statistics, values, prob, is_design=False)
@@ -142,8 +132,8 @@ def posterior_check(
     rules = rules.assign(adjusted_probability=joint, passed=joint >= FALSE_ALARM_RATE)
     failed = np.flatnonzero(~rules["passed"])
     findings = [_misfit(statistics[n], table.iloc[rows[n]]) for n in failed]
-    if any(statistics[n].name in DEPENDENCE for n in failed):
-        findings.insert(0, _dependence(draws))
+    if isinstance(observed, Responses):
+        findings[:0] = response_advice(fit, {statistics[n].name for n in failed}, draws)
     return PredictiveCheck(
         "posterior", table, rules, tuple(findings), notes + caveats(fit), n_simulations, prob, seed
     )

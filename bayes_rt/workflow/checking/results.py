@@ -11,13 +11,15 @@ import pymc as pm
 
 from ...backend.graphs import Program
 from ...backend.threads import one_blas_thread
-from ...data import Responses
+from ...data import Responses, Trials
 from ...data.names import counted
 from ...measurement.summaries import interval_ends
 from ...models.recipe import recipe_of
 from ..fitted import explained, with_units
 from ..simulation import Simulation
-from .statistics import Statistic, statistics_for
+from .response_statistics import response_measure
+from .statistics import Measure, Statistic, array_measure
+from .trial_statistics import trial_measure
 
 # Larger data are checked on a random part, of this many responses or trials but at least this many persons.
 _MOST_CELLS, _FEWEST_PERSONS = 60_000, 500
@@ -103,6 +105,13 @@ def observed_like(model: pm.Model, simulated: Any) -> Any:
         raise ValueError("The model has no observed variable, so it predicts nothing to check.")
     values = Program([model.rvs_to_values[rv] for rv in model.observed_RVs])({})
     return {rv.name: np.asarray(own, rv.dtype) for rv, own in zip(model.observed_RVs, values, strict=True)}
+
+
+def statistics_for(data: Any) -> Measure:
+    """The function that measures data sets with the design of these data. Undefined values are NaN."""
+    if isinstance(data, Responses):
+        return response_measure(data)
+    return trial_measure(data) if isinstance(data, Trials) else array_measure(data)
 
 
 def measured(observed: Any, simulated: Iterable[Any]) -> tuple[list[Statistic], np.ndarray]:

@@ -1,0 +1,163 @@
+"""What predictive checks measure in a test's responses, and what to do when a model misses it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from ...data import Responses
+from ...models.recipe import Arrays
+from .statistics import (
+    FIFTHS,
+    MOST_CONDITIONS,
+    MOST_LEVELS,
+    Measure,
+    Statistic,
+    fifths_of,
+    means,
+    quantiles,
+    runs,
+)
+
+TIME_ACCURACY = "time-accuracy residual correlation"
+SCORE_BY_TIME = "score by residual time"
+TIME_BY_SUCCESS = "correlation of residual time and mean score"
+DEPENDENCE = (TIME_ACCURACY, SCORE_BY_TIME, TIME_BY_SUCCESS)
+
+_MOST_SCORE_BINS = 41
+
+
+class _Cells:
+    """The cells of a table of persons by items that count. Tables passed in and out are 0 in the others."""
+
+    def __init__(self, seen: np.ndarray) -> None:
+        self.seen, self.weights = seen, seen.astype(float)
+        self.per_item, self.per_person = seen.sum(0), seen.sum(1)
+
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        """Deviations from each item's mean."""
+        return values - self.weights * (values.sum(0) / np.maximum(self.per_item, 1))
+
+    def by_person(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each person's mean deviation from the items' means, and the residuals from both."""
+        centred = self.centred(values)
+        averages = centred.sum(1) / np.maximum(self.per_person, 1)
+        return averages, centred - self.weights * averages[:, None]
+
+    def correlations(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Between the matching columns of two tables."""
+        return _cosines(self.centred(first), self.centred(second))
+
+
+def _cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    pairs = ((first, second), (first, first), (second, second))
+    product, *squares = (np.einsum("i...,i...->...", *pair) for pair in pairs)
+    return product / np.sqrt(squares[0] * squares[1])
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return _cosines(first - first.mean(), second - second.mean())
+
+
+def _score_statistics(data: Responses, cells: _Cells, paired: _Cells) -> Iterator[Statistic]:
+    seen, top, items = cells.seen, data.n_categories - 1, data.items
+    name = "proportion correct" if (top == 1).all() else "share of the top score"
+    counts = cells.per_item
+    shares = np.maximum(data.scores, 0) / top
+    yield Statistic(name, shares.sum() / counts.sum(), step=1 / counts.sum())
+    yield Statistic(name, shares.sum(0) / counts, "item", items, 1 / counts)
+    if graded := [(j, k) for j in np.flatnonzero(top > 1) for k in range(top[j] + 1)]:
+        codes, sizes = data.score_codes, counts[[j for j, _ in graded]]
+        used = np.array([np.count_nonzero(data.scores[:, j] == k) for j, k in graded])
+        labels = [f"{items[j]}: {codes[j][k]}" for j, k in graded]
+        yield Statistic("category share", used / sizes, "item and category", labels, 1 / sizes)
+
+    present, highest = seen.any(1), int((seen @ top).max())
+    sums = np.maximum(data.scores, 0).sum(1)[present]
+    width = highest // _MOST_SCORE_BINS + 1
+    labels = [
+        f"{low}" if width == 1 else f"{low} to {min(low + width - 1, highest)}"
+        for low in range(0, highest + 1, width)
+    ]
+    in_bins = np.bincount(sums // width, minlength=len(labels))
+    yield Statistic("share of persons", in_bins / len(sums), "sum score", labels, 1 / len(sums))
+    yield Statistic("SD of sum scores", sums.std(), step=1 / len(sums))
+    # The rest score is a person's mean on the other items, less those items' means.
+    deviations = cells.centred(np.maximum(data.scores, 0))
+    rest = (deviations.sum(1, keepdims=True) - deviations) / np.maximum(cells.per_person - 1, 1)[:, None]
+    with_rest = paired.correlations(shares * paired.weights, rest * paired.weights)
+    yield Statistic("item-rest correlation", with_rest, "item", items)
+    if 2 < len(items) <= MOST_LEVELS:
+        residuals = cells.by_person(shares)[1]
+        residuals /= np.maximum(np.linalg.norm(residuals, axis=0), 1e-12)
+        pairs = residuals.T @ residuals - 2 * np.eye(len(items))
+        yield Statistic("largest residual correlation with another item", pairs.max(0), "item", items)
+    if data.groups is not None:
+        person, item = np.nonzero(seen)
+        yield means(name, shares[seen], data.groups[person], "group", data.group_labels)
+        if len(data.group_labels) <= MOST_CONDITIONS:
+            labels = [f"{item}: {group}" for item in items for group in data.group_labels]
+            places = item * len(data.group_labels) + data.groups[person]
+            yield means(name, shares[seen], places, "item and group", labels)
+
+
+def _time_statistics(data: Responses, times: np.ndarray, cells: _Cells, both: _Cells) -> Iterator[Statistic]:
+    seen, name, items = cells.seen, f"time ({data.time_unit})", data.items
+    counts, by_item, log_times = cells.per_item, np.sort(times.T), np.log(np.where(seen, times, 1))
+    yield from quantiles(name, *runs([times[seen]]))
+    yield from quantiles(name, by_item[~np.isnan(by_item)], counts, "item", items)
+    if np.isfinite(data.time_limit):
+        censored = (times >= data.time_limit).sum(0)
+        yield Statistic("share censored", censored.sum() / counts.sum(), step=1 / counts.sum())
+        yield Statistic("share censored", censored / counts, "item", items, 1 / counts)
+    if data.groups is not None:
+        members = (data.groups == group for group in range(len(data.group_labels)))
+        parts = [times[rows][seen[rows]] for rows in members]
+        yield from quantiles(name, *runs(parts), "group", data.group_labels)
+    slowness = cells.by_person(log_times)[0]
+    yield Statistic("SD of persons' mean log time", slowness[cells.per_person > 0].std())
+    if len(items) > 1 and (present := both.per_person > 0).any():
+        shares = data.scores / (data.n_categories - 1) * both.weights
+        success, scores = both.by_person(shares)
+        lateness = both.by_person(log_times * both.weights)[1]
+        overall = _correlation(success[present], slowness[present])
+        yield Statistic("correlation of persons' mean score and mean log time", overall)
+        yield Statistic(TIME_ACCURACY, _correlation(scores[both.seen], lateness[both.seen]))
+        yield Statistic(TIME_ACCURACY, both.correlations(scores, lateness), "item", items)
+        fifths = fifths_of(lateness[both.seen])
+        yield means(SCORE_BY_TIME, shares[both.seen], fifths, "fifth of responses", FIFTHS)
+        # A factor that raises all scores alike leaves no trace in their residuals, but shows here.
+        by_success = both.correlations(success[:, None] * both.weights, lateness)
+        yield Statistic(TIME_BY_SUCCESS, by_success, "item", items)
+
+
+def response_measure(data: Responses) -> Measure:
+    """The function that measures data sets with the design of these data."""
+    scored = _Cells(data.scores >= 0)
+    paired = _Cells(scored.seen & (scored.per_person > 1)[:, None])
+    timed = np.zeros_like(scored.seen) if data.times is None else ~np.isnan(data.times)
+    time_cells = _Cells(timed), _Cells(timed & scored.seen)
+
+    def measure(outcomes: Responses) -> Iterator[Statistic]:
+        yield from _score_statistics(outcomes, scored, paired)
+        if outcomes.times is not None:
+            yield from _time_statistics(outcomes, outcomes.times, *time_cells)
+
+    return measure
+
+
+def _dependence(draws: Arrays) -> str:
+    """What to do about dependence between time and accuracy, given what the model has to explain it."""
+    loadings = draws.get("general_time_loading")
+    if loadings is None:
+        step = "Bi-HM, bayes_rt.bihm(data), models this and is the next step."
+    elif (loadings == loadings[:, :1]).all():
+        step = 'Loadings that differ by item, general="free", are the next step.'
+    else:
+        step = "The general factor leaves some of it: look for fast guesses and time-outs scored as wrong."
+    return f"Time and accuracy still depend on each other within persons and items. {step}"
+
+
+def response_advice(fit: xr.DataTree, failed: set[str], draws: Arrays) -> list[str]:
+    """The next steps that lead a failed check's findings, from the names of the statistics that misfit."""
+    return [_dependence(draws)] if failed.intersection(DEPENDENCE) else []
