@@ -20,7 +20,7 @@ import bayes_rt as brt
 from bayes_rt.models.builders import BUILDERS
 from bayes_rt.models.record import Record, write_record
 from bayes_rt.report import page
-from bayes_rt.report.fit_page import _equations
+from bayes_rt.report.sections.model import _equations
 
 
 def written(source, folder, **options):

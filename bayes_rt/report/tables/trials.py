@@ -1,0 +1,21 @@
+"""The tables of a fit to trials."""
+
+import pandas as pd
+import xarray as xr
+
+from ...measurement.trials.tables import group_effects, group_terms, guess_probabilities, guessing_rates
+from ...models.record import Record
+from .frames import Tables
+
+
+def trial_tables(fit: xr.DataTree, record: Record, prob: float, seed: int) -> Tables:
+    factors, tables = [group.factor for group in group_terms(record)], {}
+    if factors:
+        tables["group_effects"] = group_effects(fit, prob=prob, random_seed=seed)
+    if record.builder == "guessing_mixture":
+        guesses = guess_probabilities(fit)
+        tables["guess_probabilities"] = guesses.rename_axis(guesses.index.name or "row")
+        rates = {name: guessing_rates(fit, name, prob=prob, random_seed=seed) for name in factors}
+        rates = rates or {"trials": guessing_rates(fit, prob=prob, random_seed=seed)}
+        tables["guessing_rates"] = pd.concat(rates, names=["factor", "level"])
+    return tables
