@@ -2,8 +2,10 @@
 
 import difflib
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from ..files.tables import read_table
 from ..limits import MAX_CATEGORIES, check_size
 from ..names import check_choice, listing, unknown_name
 from ..records import freeze
+from .mirt_tables import ROW_NAMES, from_mirt, is_from_mirt
 
 # "drm" is plink's name for any dichotomous item.
 DICHOTOMOUS_MODELS = ("rasch", "2pl", "3pl", "drm")
@@ -20,6 +23,15 @@ MODELS = (*DICHOTOMOUS_MODELS, "pcm", "rsm", "gpcm", "grm")
 # These have no slope of their own, so the unit of their scale is not arbitrary.
 RASCH_FAMILY = ("rasch", "pcm", "rsm")
 _COLUMNS = ("item", "step", "model", "discrimination", "difficulty", "guessing", "D")
+_COUNTS = ("count", "n_answered")
+_POPULATION = re.compile(r"(ability_mean|ability_sd)(\[.*\])?", re.IGNORECASE | re.DOTALL)
+
+
+class Population(NamedTuple):
+    """The normal distribution of ability in which items were calibrated."""
+
+    mean: float
+    sd: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +45,11 @@ class ItemTable:
     discrimination: np.ndarray  # per item, with D multiplied in
     difficulty: np.ndarray  # per step, item after item
     guessing: np.ndarray  # per item
+    # By header, each item's value or NaN: ability_mean, ability_sd, and ability_mean[GROUP] and so on.
+    population_columns: Mapping[str, np.ndarray] = field(default_factory=dict)
+    scales: tuple[str, ...] = ()  # per item, if the table names them
+    # By item, the persons with each score in the calibration, if `item_table` wrote them.
+    counts: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         freeze(
@@ -50,7 +67,38 @@ class ItemTable:
             self.discrimination[kept],
             self.difficulty[steps],
             self.guessing[kept],
+            {name: values[kept] for name, values in self.population_columns.items()},
+            tuple(self.scales[j] for j in kept) if self.scales else (),
+            self.counts,
         )
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        """The groups that have a population of their own."""
+        labels = (name.partition("[")[2][:-1] for name in self.population_columns if "[" in name)
+        return tuple(dict.fromkeys(labels))
+
+    def population(self, group: str | None = None) -> Population:
+        """That of a group, or of all persons if the table has none for it; N(0, 1) if it states neither.
+
+        Tables of several calibrations may be stacked, so the items need to agree only when this is asked.
+        """
+
+        def stated(name: str, default: float) -> float:
+            column = self.population_columns.get(name, np.empty(0))
+            values = np.unique(column[~np.isnan(column)])
+            if len(values) and not np.allclose(values, values[0]):
+                raise ValueError(
+                    f"The item table's {name!r} differs between items ({listing(values.round(3))}), so they "
+                    "come from several calibrations or scales. If they are on one scale, set that column "
+                    "to one value, or pass ability_mean= and ability_sd=."
+                )
+            return float(values[0]) if len(values) else default
+
+        mean, sd = stated("ability_mean", 0.0), stated("ability_sd", 1.0)
+        if group is None:
+            return Population(mean, sd)
+        return Population(stated(f"ability_mean[{group}]", mean), stated(f"ability_sd[{group}]", sd))
 
 
 def locate_items(
@@ -75,7 +123,7 @@ def read_item_table(table: pd.DataFrame | str | os.PathLike[str]) -> ItemTable:
     ----------
     table : DataFrame or path
         One row per item and step, in any order, with headers in any letter case. Other columns, such as
-        those that `item_table` adds, are not read.
+        SDs and thresholds, are not read.
 
         - ``item``: the name.
         - ``step``: 1, 2, ...; optional if every item has one step.
@@ -84,6 +132,12 @@ def read_item_table(table: pd.DataFrame | str | os.PathLike[str]) -> ItemTable:
         - ``difficulty``: the step's own, not its distance from an item location.
         - ``guessing``: the lower asymptote of a two-category item; needed for a 3pl item, otherwise 0.
         - ``D``: the scaling constant, 1 by default and 1.7 in the normal metric.
+        - ``ability_mean``, ``ability_sd``: the population of the calibration, N(0, 1) by default, and
+          ``ability_mean[GROUP]`` and ``ability_sd[GROUP]`` for its groups.
+        - ``scale``: what the item measures, in a test of several scales.
+        - ``count``, ``n_answered``: as `item_table` writes them. `link` sees by them what rests on the prior.
+
+        Or mirt's ``coef(model, simplify=TRUE)$items``, with ``a1`` and ``d``, ``g``, ``d1``, ``d2``, ...
 
     Examples
     --------
@@ -96,24 +150,39 @@ def read_item_table(table: pd.DataFrame | str | os.PathLike[str]) -> ItemTable:
         table = _read_file(table)
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"An item table is a DataFrame or the path of a file, not {type(table).__name__}.")
-    rows = _in_step_order(_typed(_known_columns(table)))
+    rows = _in_step_order(_typed(_known_columns(from_mirt(table) if is_from_mirt(table) else table)))
     _check_parameters(rows)
-    first = rows.drop_duplicates("item")
+    first, by_item = rows.drop_duplicates("item"), rows.groupby("item", sort=False)
     return ItemTable(
         tuple(first["item"]),
         tuple(first["model"]),
-        rows.groupby("item", sort=False).size().to_numpy() + 1,
+        by_item.size().to_numpy() + 1,
         (first["model"] == "grm").to_numpy(),
         (first["discrimination"] * first["D"]).to_numpy(),
         rows["difficulty"].to_numpy(),
         first["guessing"].to_numpy(),
+        {name: by_item[name].first().to_numpy() for name in rows if _POPULATION.fullmatch(name)},
+        tuple(by_item["scale"].first().fillna("")) if "scale" in rows else (),
+        _counts(rows),
     )
+
+
+def _counts(rows: pd.DataFrame) -> dict[str, np.ndarray]:
+    if not set(_COUNTS) <= set(rows):
+        return {}
+    numbers = rows[list(_COUNTS)].apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    counts = {}
+    for item, places in rows.groupby("item").indices.items():
+        above, total = numbers[places].T
+        counts[str(item)] = np.append(total[0] - above.sum(), above)
+    return {item: values for item, values in counts.items() if (values >= 0).all()}
 
 
 def _read_file(path: str | os.PathLike[str]) -> pd.DataFrame:
     """Read an item table whose names stay as written, also those like 2.10 or NA."""
     table = read_table(path)
-    for name in matching(table.columns, "item"):
+    row_names = [name for name in table.columns[:1] if name.casefold() in ROW_NAMES]
+    for name in matching(table.columns, "item") or row_names:
         if table[name].dtype != "str" or table[name].hasnans:
             table[name] = read_table(path, text=name, missing=())[name].where(table.notna().any(axis=1))
     return table
@@ -141,6 +210,13 @@ def _known_columns(table: pd.DataFrame) -> pd.DataFrame:
             raise ValueError(
                 f"The item table has no column {name!r}.{hint} Its columns: {listing(given, 20)}."
             )
+    for place, header in enumerate(given):
+        if found_population := _POPULATION.fullmatch(header):
+            columns[found_population[1].casefold() + (found_population[2] or "")] = table.iloc[:, place]
+        elif header.casefold() == "scale":
+            columns["scale"] = table.iloc[:, place].astype("str")
+        elif header.casefold() in _COUNTS:
+            columns[header.casefold()] = table.iloc[:, place]
     rows = pd.DataFrame(columns).dropna(how="all")
     if rows.empty:
         raise ValueError("The item table has no rows.")
@@ -176,13 +252,14 @@ def _typed(rows: pd.DataFrame) -> pd.DataFrame:
         "guessing": np.where(rows["model"] == "3pl", np.nan, 0),
         "D": np.nan if "D" in rows else 1,
     }
-    for name, default in defaults.items():
+    optional = [name for name in rows if _POPULATION.fullmatch(name)]
+    for name, default in (defaults | dict.fromkeys(optional, np.nan)).items():
         given = rows[name] if name in rows else pd.Series(np.nan, rows.index)
         numbers = pd.to_numeric(given, errors="coerce").astype(float)
         _refuse(rows, given.notna() & ~np.isfinite(numbers), f"{name!r} must be a finite number", name)
         rows[name] = np.where(given.isna(), default, numbers)
         need = ", and an item with several rows needs it" if name == "step" else ""
-        _refuse(rows, rows[name].isna(), f"{name!r} is missing{need}")
+        _refuse(rows, rows[name].isna() & (name not in optional), f"{name!r} is missing{need}")
     return rows
 
 
@@ -203,6 +280,8 @@ def _check_parameters(rows: pd.DataFrame) -> None:
     slopes = "'discrimination' must be positive; leave out or reverse an item whose slope is not"
     _refuse(rows, rows["discrimination"] <= 0, slopes, "discrimination")
     _refuse(rows, rows["D"] <= 0, "'D' must be positive, usually 1 or 1.7", "D")
+    for name in rows.filter(regex="^ability_sd"):
+        _refuse(rows, rows[name] <= 0, f"{name!r} must be positive", name)
     chance = rows["guessing"]
     _refuse(rows, (chance < 0) | (chance >= 1), "'guessing' must be at least 0 and below 1", "guessing")
     several = by_item["step"].transform("max") > 1
