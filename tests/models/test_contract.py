@@ -4,77 +4,27 @@ import pickle
 import warnings
 
 import cloudpickle
+import contract_items
+import contract_trials
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytest
-from brute_force import integrate_person
-from scipy import special, stats
+from scipy import stats
 from simulated import simulated
 
 import bayes_rt as brt
 from bayes_rt import Prior
-from bayes_rt.data import Covariates
-from bayes_rt.engines.persons.parameters import ItemModelParameters
+from bayes_rt.data import Trials
 from bayes_rt.models.builders import rebuild
 from bayes_rt.models.recipe import recipe_of
 from bayes_rt.workflow.sampling.posterior import CompiledModel, Posterior
 from bayes_rt.workflow.simulation import Simulator
 
-AGE = Covariates(np.linspace(-1, 1, 30)[:, None], ("age",))
-ANCHORS = pd.DataFrame(
-    {
-        "item": ["item2", "item1", "item1"],
-        "step": [1, 1, 2],
-        "model": "gpcm",
-        "discrimination": [0.8, 1.4, 1.4],
-        "difficulty": [0.2, 0.5, -0.5],
-    }
-)
+MODELS = contract_items.MODELS | contract_trials.MODELS
 
 
-def items(categories=2, **options):
-    return brt.persons_by_items(persons=30, items=4, categories=categories, **options)
-
-
-def trials():
-    return brt.latin_square(subjects=6, items=8, conditions={"x": [-0.5, 0.5], "w": [-1.0, 1.0]})
-
-
-MIXED = [3, 2, 4, 3]
-MODELS = {
-    "hm": lambda data=None, **more: brt.hm(data or items(time_unit="s", time_limit=40), **more),
-    "hm, graded, groups": lambda data=None, **more: brt.hm(
-        data or items(MIXED, time_unit="ms", groups=2),
-        scores="grm",
-        speed_loadings=True,
-        covariates=AGE,
-        **more,
-    ),
-    "bihm": lambda data=None, **more: brt.bihm(data or items(time_unit="s"), **more),
-    "fix-bihm, rsm": lambda data=None, **more: brt.bihm(
-        data or items(3, time_unit="s"), general="equal", scores="rsm", **more
-    ),
-    "pcm": lambda data=None, **more: brt.pcm(data or items(MIXED, groups=2), **more),
-    "rsm": lambda data=None, **more: brt.rsm(data or items(MIXED), **more),
-    "gpcm, fixed items": lambda data=None, **more: brt.gpcm(
-        data or items(MIXED), fixed_items=ANCHORS, **more
-    ),
-    "grm": lambda data=None, **more: brt.grm(data or items(MIXED), **more),
-    "mixed_model": lambda data=None, **more: brt.mixed_model(
-        "rt ~ x + w + (x + w|subj) + (1|item)", data or trials(), time_unit="ms", **more
-    ),
-    "guessing_mixture": lambda data=None, **more: brt.guessing_mixture(
-        data or trials(),
-        time_unit="ms",
-        correct="acc",
-        engaged="x + (x|subj)",
-        guess="(1|subj)",
-        engagement="w",
-        chance=0.25,
-        **more,
-    ),
-}
+def oracle(record):
+    return contract_trials if isinstance(record.data, Trials) else contract_items
 
 
 @pytest.fixture(scope="module", params=MODELS)
@@ -104,98 +54,7 @@ def exact_log_prior(record, truth, names):
         for name in names
         if (key := name.removesuffix("_raw")) in priors
     )
-    if record.scores == "grm":  # sorted draws: the number of orders
-        total += special.gammaln(record.data.n_categories).sum()
-    if "item_mean" in names:
-        sd, r = truth["item_sd"], truth["item_corr"]
-        pairs = np.column_stack([truth["easiness"], truth["time_intensity"]])
-        total += (
-            stats.multivariate_normal(truth["item_mean"], np.outer(sd, sd) * [[1, r], [r, 1]])
-            .logpdf(pairs)
-            .sum()
-        )
-    if "corr_partial" in names:  # LKJ(2) in three dimensions, and the Jacobian from partial correlations
-        total += np.log(np.linalg.det(correlation_matrix(truth["corr"])) / (3 * np.pi**2 / 16))
-        total += 0.5 * np.log1p(-(truth["corr_partial"][:2] ** 2)).sum()
-    if record.builder == "guessing_mixture":
-        effects = np.column_stack(
-            [truth[f"subj_{term}"] for term in ("engaged_Intercept", "engaged_x", "guess_Intercept")]
-        )
-        total += (
-            stats.multivariate_normal(
-                cov=np.outer(truth["sd"], truth["sd"]) * correlation_matrix(truth["corr"])
-            )
-            .logpdf(effects)
-            .sum()
-        )
-        total -= scipy_prior(priors["guess_Intercept"]).logcdf(truth["engaged_Intercept"])
-    return total
-
-
-def correlation_matrix(corr):
-    return np.array([[1, corr[0], corr[1]], [corr[0], 1, corr[2]], [corr[1], corr[2], 1]])
-
-
-def exact_item_parameters(record, t):
-    """From the named variables, by the cards' equations."""
-    data, n_groups = record.data, max(len(record.data.group_labels), 1)
-    n_steps, ones = data.n_categories - 1, np.ones(len(data.items))
-    slope, difficulty = t.get("discrimination", ones), t["difficulty"]
-    if record.options.get("fixed_items"):
-        slope, difficulty = np.r_[1.4, 0.8, slope], np.r_[0.5, -0.5, 0.2, difficulty]
-
-    def by_group(name, first):
-        return np.r_[first, np.ravel(t.get(name, []))][-n_groups:]
-
-    values = {"discrimination": slope, "intercept": -np.repeat(slope, n_steps) * difficulty}
-    values |= {"ability_mean": by_group("ability_mean", 0), "ability_sd": by_group("ability_sd", 1)}
-    values |= {
-        name: np.ravel(t[name]) for name in ItemModelParameters._fields if name in t and name not in values
-    }
-    if "easiness" in t:
-        mean_step = np.add.reduceat(difficulty, n_steps.cumsum() - n_steps) / n_steps
-        np.testing.assert_allclose(t["easiness"], -slope * mean_step)
-        values |= {
-            "speed_loading": t.get("speed_loading", ones),
-            "speed_mean": by_group("speed_mean", 0),
-            "speed_sd": np.ravel(t.get("speed_sd", 1.0)),
-        }
-        values |= {name: ones * t[name] for name in t if name.startswith("general_")}
-    return ItemModelParameters.of(values)
-
-
-def exact_log_likelihood(record, t):
-    data = record.data
-    if record.builder == "mixed_model":
-        f, y = data.frame, np.log(data.outcome)
-        z = np.column_stack([np.ones(len(f)), f.x, f.w])
-        between = np.outer(t["sd"][:3], t["sd"][:3]) * correlation_matrix(t["corr"])
-        same = [np.equal.outer(f[name].to_numpy(), f[name].to_numpy()) for name in ("subj", "item")]
-        covariance = (
-            z @ between @ z.T * same[0] + t["sd"][3] ** 2 * same[1] + t["sigma"] ** 2 * np.eye(len(f))
-        )
-        return stats.multivariate_normal(z @ [t["Intercept"], t["x"], t["w"]], covariance).logpdf(y) - y.sum()
-    if record.builder == "guessing_mixture":
-        f, subj = data.frame, pd.factorize(data.frame.subj)[0]
-        engaged = (
-            t["engaged_Intercept"]
-            + t["subj_engaged_Intercept"][subj]
-            + f.x * (t["engaged_x"] + t["subj_engaged_x"][subj])
-        )
-        guess = t["guess_Intercept"] + t["subj_guess_Intercept"][subj]
-        p = special.expit(special.logit(t["p_engaged"]) + f.w * t["engagement_w"])
-        first = stats.lognorm.pdf(
-            data.outcome, t["engaged_sigma"], scale=np.exp(engaged)
-        ) * stats.bernoulli.pmf(data.correct, t["p_correct"])
-        second = stats.lognorm.pdf(data.outcome, t["guess_sigma"], scale=np.exp(guess)) * stats.bernoulli.pmf(
-            data.correct, 0.25
-        )
-        return np.log(p * first + (1 - p) * second).sum()
-    p = exact_item_parameters(record, t)
-    return sum(
-        integrate_person(p, data, person, record.scores == "grm", record.covariates)[0]
-        for person in range(len(data.scores))
-    )
+    return total + oracle(record).exact_joint_prior(record, truth, names)
 
 
 def test_density_equals_an_independent_one_with_every_constant_and_jacobian(case):
@@ -211,7 +70,8 @@ def test_density_equals_an_independent_one_with_every_constant_and_jacobian(case
     jacobian = np.linalg.slogdet((free(point + steps) - free(point - steps)) / 2e-6)[1]
     record = recipe_of(model).record
     assert posterior(point)[0] == pytest.approx(
-        exact_log_prior(record, truth, names) + exact_log_likelihood(record, truth) + jacobian, abs=1e-4
+        exact_log_prior(record, truth, names) + oracle(record).exact_log_likelihood(record, truth) + jacobian,
+        abs=1e-4,
     )
     differences = (posterior.at(point + steps)[0] - posterior.at(point - steps)[0]) / 2e-6
     np.testing.assert_allclose(posterior(point)[1], differences, rtol=1e-4, atol=1e-3)
@@ -272,7 +132,7 @@ def test_a_pickled_model_keeps_its_recipe(case):
 
 # PyMC says this of its own truncated normal, which guess_Intercept has.
 @pytest.mark.filterwarnings("ignore:Numba will use object mode to run truncated_normal")
-@pytest.mark.parametrize("name", ["hm", "grm", "mixed_model", "guessing_mixture"])
+@pytest.mark.parametrize("name", contract_items.PRIOR_DRAWS + contract_trials.PRIOR_DRAWS)
 def test_pymc_draws_outcomes_from_the_prior(name):
     model = MODELS[name]()
     (outcome,) = model.observed_RVs
