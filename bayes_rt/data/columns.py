@@ -12,6 +12,7 @@ import pandas as pd
 from .names import counted, listing, unknown_name
 
 type Code = int | float | str
+type Codes = Code | Iterable[Code]
 type Columns = str | Sequence[Any]
 
 _SPREADSHEET_ERRORS = ("#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!")
@@ -105,14 +106,19 @@ def glob(columns: Iterable[str], pattern: str) -> dict[str, str]:
 
 
 def select(columns: Iterable[str], selection: Columns, argument: str, kind: str = "column") -> list[str]:
-    """The columns that a glob, a name or a list of names stands for."""
+    """The columns that a glob, a name, or a list of names and globs stands for."""
     names = list(columns)
     if is_pattern(names, selection):
         found = list(glob(names, str(selection)))
         if not found:
             raise ValueError(f"{argument}= matches nothing. {unknown_name(kind, str(selection), names)}")
         return found
-    found = find_columns(names, as_list(selection), argument, kind)
+    wanted = [
+        name
+        for part in as_list(selection)
+        for name in (select(names, part, argument, kind) if is_pattern(names, part) else [part])
+    ]
+    found = find_columns(names, wanted, argument, kind)
     if len(set(found)) < len(found):
         raise ValueError(f"{argument}= names {listing({c for c in found if found.count(c) > 1})} twice.")
     return found
@@ -128,6 +134,12 @@ def pair_columns(columns: list[str], scores: Columns, times: Columns | None) -> 
     right = select(columns, times, "times")
     left_glob = is_pattern(columns, scores)
     right_glob = is_pattern(columns, times)
+    parts = as_list(scores), as_list(times)
+    if not (left_glob or right_glob) and any(is_pattern(columns, part) for part in parts[0] + parts[1]):
+        if len(parts[0]) != len(parts[1]):
+            raise ValueError("With globs in a list, scores= and times= need as many entries as each other.")
+        pairs = [pair_columns(columns, *pair) for pair in zip(*parts, strict=True)]
+        return [c for pair in pairs for c in pair[0]], [c for pair in pairs for c in pair[1]]
     # Of "Q*" and "Q*_rt", the wider pattern yields to the narrower.
     if left_glob and set(right) < set(left):
         left = [c for c in left if c not in right]

@@ -26,3 +26,13 @@ def storable(values: pd.Index | pd.Series) -> np.ndarray:
     """Numbers and booleans as they are, and anything else as text."""
     array = values.to_numpy()
     return array if array.dtype.kind in "biuf" else text_array(array)
+
+
+def tables_text(notes: tuple[str, ...], tables: dict[str, pd.DataFrame]) -> str:
+    """Sentences, and below them each table that has rows."""
+    shown = [
+        f"{title}\n{table.to_string(max_rows=50 if title == 'Items' else 12, float_format='{:.4g}'.format)}"
+        for title, table in tables.items()
+        if len(table)
+    ]
+    return "\n\n".join(["\n".join(notes), *shown])

@@ -2,16 +2,17 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .columns import Code, read_numbers
+from .columns import Code, read_numbers, select
 from .names import check_choice, counted, listing
+
+type TimeLimit = float | Mapping[str, float] | None
 
 SECONDS_PER_UNIT: dict[str, float] = {"ms": 0.001, "s": 1.0, "min": 60.0}
 
@@ -32,6 +33,18 @@ class TimeTable:
     rows: pd.Index
     row_name: str = "person"
 
+    def take(self, columns: np.ndarray) -> "TimeTable":
+        """Select columns by a mask."""
+        if columns.all():
+            return self
+        names = [name for name, kept in zip(self.columns, columns, strict=True) if kept]
+        return TimeTable(self.values[:, columns], names, self.rows, self.row_name)
+
+    def by_limit(self, limits: np.ndarray) -> list[tuple["TimeTable", float | None]]:
+        """Split into the columns that share a limit, which is None where `limits` has NaN."""
+        parts = [(limits == limit, float(limit)) for limit in np.unique(limits[~np.isnan(limits)])]
+        return [(self.take(kept), limit) for kept, limit in [*parts, (np.isnan(limits), None)] if kept.any()]
+
     def locate(self, mask: np.ndarray) -> str:
         """Say how many cells a mask marks, and where."""
         columns = [self.columns[j] for j in np.flatnonzero(mask.any(axis=0)).tolist()]
@@ -48,14 +61,32 @@ def _show(value: float) -> str:
     return f"{value:.15g}"
 
 
-def check_time_options(time_unit: Any, time_limit: Any) -> None:
+def check_time_options(time_unit: str | None, time_limit: object) -> None:
     """Check the unit, which is never guessed, and the limit."""
     if time_unit is None:
         raise ValueError(f"Times need their unit: give time_unit= as one of {listing(SECONDS_PER_UNIT)}.")
     check_choice("time_unit", time_unit, SECONDS_PER_UNIT)
-    is_number = isinstance(time_limit, Real) and not isinstance(time_limit, bool)
-    if time_limit is not None and not (is_number and time_limit > 0):
-        raise ValueError(f"time_limit= is one positive number, or math.inf for none, not {time_limit!r}.")
+    if time_limit is not None:
+        _check_limit(time_limit)
+
+
+def _check_limit(limit: object) -> None:
+    if not isinstance(limit, Real) or isinstance(limit, bool) or not float(limit) > 0:
+        raise ValueError(f"time_limit= is one positive number, or math.inf for none, not {limit!r}.")
+
+
+def item_limits(time_limit: TimeLimit, items: Sequence[str], time_columns: Sequence[str] = ()) -> np.ndarray:
+    """Each item's limit, NaN where none was declared. A mapping names items, time columns or globs."""
+    if not isinstance(time_limit, Mapping):
+        if time_limit is not None:
+            _check_limit(time_limit)
+        return np.full(len(items), math.nan if time_limit is None else time_limit, float)
+    position = {name: j for names in (time_columns, items) for j, name in enumerate(names)}
+    limits = np.full(len(items), math.nan)
+    for name, limit in time_limit.items():
+        _check_limit(limit)
+        limits[[position[found] for found in select(position, name, "time_limit", "item")]] = limit
+    return limits
 
 
 def read_times(column: pd.Series, time_unit: str, missing: Sequence[Code]) -> np.ndarray:

@@ -64,7 +64,7 @@ def test_row_numbers_are_matched_by_position():
         (FRAME[["id"]].assign(one=2), "'one' is constant"),
         (
             FRAME[["id", "age"]].assign(born=2020 - FRAME["age"]),
-            "'born' is collinear with 'a constant', 'age'",
+            "'born' is collinear with 'age'",
         ),
         (["land"], "collinear with 'group y'"),
         ("agee", "Did you mean 'age'"),

@@ -18,8 +18,10 @@ class Coding:
         Empty if the scores are their own codes.
     reversed_items, missing_scores, missing_times
         As declared.
-    person, group
-        The columns of ids and groups.
+    key, options
+        With `key=`: each item's right options (none for an item that holds scores), and all options.
+    person, group, rater
+        The columns of ids, groups and raters.
     score_pattern, time_columns, other_columns
         For a wide frame: the glob that chose the items, each item's time column, and the names
         (not the values) of the remaining columns.
@@ -39,6 +41,13 @@ class Coding:
     item: str | None = None
     score: str | None = None
     time: str | None = None
+    rater: str | None = None
+    key: tuple[tuple[Code, ...], ...] = ()
+    options: tuple[Code, ...] = ()
+
+    def long_names(self) -> dict[str, str]:
+        """The columns of a frame with a row per rating: as they were read, or else named for their role."""
+        return {role: getattr(self, role) or role for role in ("person", "item", "rater", "score")}
 
     def to_json(self) -> str:
         """Return text that a netCDF attribute can hold."""

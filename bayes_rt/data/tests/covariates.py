@@ -29,14 +29,27 @@ class Covariates:
         The names of its columns.
     coding
         For each source column, its contrast, or None if it is numeric.
+    centre, sd : float64 arrays (covariates,)
+        Each column's mean and SD among the persons first read. `take` and `apply` keep them.
     """
 
     matrix: np.ndarray
     names: tuple[str, ...]
     coding: dict[str, Contrast | None] = field(default_factory=dict)
+    centre: np.ndarray = field(default_factory=lambda: np.empty(0))
+    sd: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def __post_init__(self) -> None:
         freeze(self, matrix=np.float64)
+        if self.matrix.size and not len(self.sd):
+            object.__setattr__(self, "centre", self.matrix.mean(axis=0))
+            object.__setattr__(self, "sd", np.where(np.ptp(self.matrix, axis=0), self.matrix.std(axis=0), 1))
+        freeze(self, centre=np.float64, sd=np.float64)
+
+    @property
+    def standardised(self) -> np.ndarray:
+        """`matrix` less `centre`, over `sd`: the same in any unit and origin."""
+        return (self.matrix - self.centre) / self.sd
 
     def __repr__(self) -> str:
         lines = [f"{name}: {contrast.description}" for name, contrast in self.coding.items() if contrast]
@@ -68,8 +81,9 @@ class Covariates:
     def to_dataset(self) -> xr.Dataset:
         """Return a dataset that netCDF can hold, with `covariates` on (person, covariate)."""
         coding = {name: contrast and asdict(contrast) for name, contrast in self.coding.items()}
+        attrs = {"coding": json.dumps(coding), "scale": json.dumps([self.centre.tolist(), self.sd.tolist()])}
         return xr.Dataset(
-            {"covariates": (("person", "covariate"), self.matrix, {"coding": json.dumps(coding)})},
+            {"covariates": (("person", "covariate"), self.matrix, attrs)},
             {"covariate": text_array(self.names)},
         )
 
@@ -78,7 +92,8 @@ class Covariates:
         """Undo `to_dataset`."""
         stored = dataset["covariates"]
         coding = {name: c and Contrast(**c) for name, c in json.loads(stored.attrs["coding"]).items()}
-        return cls(stored.to_numpy(), tuple(map(str, stored["covariate"].to_numpy())), coding)
+        scale = map(np.array, json.loads(stored.attrs.get("scale", "[]")))
+        return cls(stored.to_numpy(), tuple(map(str, stored["covariate"].to_numpy())), coding, *scale)
 
 
 @checked_keywords
@@ -134,9 +149,9 @@ def person_covariates(
     coded = Covariates(np.empty((0, 0)), names, coding).apply(replace(data, person_columns=frame))
     # The scale has its own origin and each group its own mean, so a covariate must add to those.
     groups: list[int] = [] if data.groups is None else np.unique(data.groups)[1:].tolist()
-    given = [np.ones(len(frame)), *(data.groups == g for g in groups)]
+    given = [np.ones(len(frame)), *((data.groups == g) - np.mean(data.groups == g) for g in groups)]
     given_names = ["a constant", *(f"group {data.group_labels[g]}" for g in groups)]
-    check_rank(np.column_stack([*given, coded.matrix]), [*given_names, *names])
+    check_rank(np.column_stack([*given, coded.standardised]), [*given_names, *names])
     return coded
 
 

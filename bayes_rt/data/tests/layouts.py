@@ -11,12 +11,16 @@ from ..columns import as_codes, read_labels, read_levels
 from ..names import counted, listing
 from ..times import TimeTable, read_times
 from .coding import Coding
+from .ratings import RatedRows, rated_rows
 from .scores import Cells, Scales, read_cells
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Raw scores and times by person and item, and a row per person of the other columns."""
+class RawAnswers:
+    """Raw scores and times by row and item, and a row per person of the other columns.
+
+    A row is a person or, with `rows`, what one rater gave one person.
+    """
 
     persons: pd.Index
     items: tuple[str, ...]
@@ -24,14 +28,25 @@ class Layout:
     times: TimeTable | None
     person_columns: pd.DataFrame
     ordered: Scales
+    rows: RatedRows | None = None
+    in_known_order: bool = True
 
 
 def wide_layout(
     frame: pd.DataFrame, scores: dict[str, str], times: Sequence[str | None], coding: Coding, unit: str | None
-) -> Layout:
+) -> RawAnswers:
     """Lay out a row per person. `scores` maps items to columns, and `times` has a column or None for each."""
     limits.check_size("cells (persons x items)", len(frame) * len(scores), limits.MAX_CELLS)
-    persons = _row_labels(frame, coding.person)
+    others = frame.drop(columns=[c for c in {*scores.values(), *times, coding.person, coding.rater} if c])
+    rated = None
+    if coding.rater is None:
+        persons = _row_labels(frame, coding.person)
+    else:
+        owners, persons = read_levels(frame[coding.person], "person id", sort=False)
+        persons = persons.rename(coding.person)
+        rows, rated = rated_rows(owners, frame[coding.rater])
+        _check_duplicates(frame, rows, coding, "person and rater")
+        others = _person_level(others, owners, persons, coding)
     table = None
     if unit is not None and any(times):
         values = np.full((len(frame), len(scores)), np.nan)
@@ -39,14 +54,14 @@ def wide_layout(
             if column is not None:
                 values[:, j] = read_times(frame[column], unit, coding.missing_times)
         table = TimeTable(values, [str(column) for column in times], persons)
-    used = {*scores.values(), *times, coding.person}
-    return Layout(
+    return RawAnswers(
         persons,
         tuple(scores),
         read_cells([frame[column] for column in scores.values()]),
         table,
-        frame[[column for column in frame.columns if column not in used]],
+        others,
         {item: codes for item, column in scores.items() if (codes := _ordered_codes(frame[column]))},
+        rated,
     )
 
 
@@ -68,29 +83,24 @@ def _row_labels(frame: pd.DataFrame, person: str | None) -> pd.Index:
         repeated = np.bincount(codes) > 1
         raise ValueError(
             f"A wide frame has one row per person, but {ids.name!r} repeats {listing(labels[repeated], 5)} "
-            f"(rows {listing(ids.index[repeated[codes]])}). Keep one row each, or read a row per response "
-            "with Responses.from_long."
+            f"(rows {listing(ids.index[repeated[codes]])}). Keep one row each, name the raters of repeated "
+            "rows in rater=, or read a row per response with Responses.from_long."
         )
     return labels[codes].rename(person or index.name)
 
 
-def long_layout(frame: pd.DataFrame, coding: Coding, unit: str | None) -> Layout:
+def long_layout(frame: pd.DataFrame, coding: Coding, unit: str | None) -> RawAnswers:
     """Lay out a row per response. Persons and items keep the order in which they first appear."""
-    rows, persons = read_levels(frame[coding.person], "person id", sort=False)
+    owners, persons = read_levels(frame[coding.person], "person id", sort=False)
     columns, labels = read_levels(frame[coding.item], "item", sort=False)
     persons, items = persons.rename(coding.person), tuple(map(str, labels))
-    shape = len(persons), len(items)
+    rows, rated = (owners, None) if coding.rater is None else rated_rows(owners, frame[coding.rater])
+    shape = int(rows.max()) + 1, len(items)
     limits.check_size(
         f"cells ({shape[0]:,} persons x {shape[1]:,} items)", shape[0] * shape[1], limits.MAX_CELLS
     )
-    repeated = pd.Index(rows * len(items) + columns).duplicated(keep=False)
-    if repeated.any():
-        shown = frame.loc[repeated, [c for c in (coding.person, coding.item, coding.score, coding.time) if c]]
-        shown = shown.iloc[np.lexsort((columns[repeated], rows[repeated]))[:6]]
-        raise ValueError(
-            f"A test has one row per person and item, but {int(repeated.sum()):,} rows are duplicates. "
-            f"Keep one of each, or use a trial-level model, which allows repeats.\n{shown.to_string()}"
-        )
+    each = "person, item and rater" if rated else "person and item"
+    _check_duplicates(frame, rows * len(items) + columns, coding, each)
     cells = read_cells([frame[coding.score]])
     positions = np.full(shape, -1, np.int16, order="F")
     positions[rows, columns] = cells.positions[:, 0]
@@ -100,21 +110,42 @@ def long_layout(frame: pd.DataFrame, coding: Coding, unit: str | None) -> Layout
         values[rows, columns] = read_times(frame[coding.time], unit, coding.missing_times)
         table = TimeTable(values, [f"{coding.time} of item {item}" for item in items], persons)
     ordered = _ordered_codes(frame[coding.score])
-    return Layout(
+    return RawAnswers(
         persons,
         items,
         replace(cells, positions=positions),
         table,
-        _person_level(frame, rows, persons, coding),
+        _person_level(frame, owners, persons, coding),
         dict.fromkeys(items, ordered) if ordered else {},
+        rated,
+        isinstance(frame[coding.item].dtype, pd.CategoricalDtype) or _in_one_order(rows, columns),
     )
+
+
+def _in_one_order(rows: np.ndarray, columns: np.ndarray) -> bool:
+    """Whether everyone's items come in the same order."""
+    order = np.argsort(rows, kind="stable")
+    return bool(((np.diff(rows[order]) > 0) | (np.diff(columns[order]) > 0)).all())
+
+
+def _check_duplicates(frame: pd.DataFrame, cells: np.ndarray, coding: Coding, unit: str) -> None:
+    repeated = pd.Index(cells).duplicated(keep=False)
+    if repeated.any():
+        names = [c for c in (coding.person, coding.item, coding.rater, coding.score, coding.time) if c]
+        shown = frame.loc[repeated, names].iloc[np.argsort(cells[repeated], kind="stable")[:6]]
+        others = "name their raters in rater=, or use a trial-level model, which allows repeats"
+        raise ValueError(
+            f"A test has one row per {unit}, but {int(repeated.sum()):,} rows are duplicates. "
+            f"Keep one of each{'' if coding.rater else f', {others}'}.\n{shown.to_string()}"
+        )
 
 
 def _person_level(frame: pd.DataFrame, rows: np.ndarray, persons: pd.Index, coding: Coding) -> pd.DataFrame:
     """The other columns that have one value for each person."""
     first = np.unique(rows, return_index=True)[1]
     kept = []
-    for name in frame.columns.difference([coding.person, coding.item, coding.score, coding.time], sort=False):
+    used = [coding.person, coding.item, coding.score, coding.time, coding.rater]
+    for name in frame.columns.difference(used, sort=False):
         if name == coding.group:
             codes = read_levels(frame[name], "group")[0]
         else:

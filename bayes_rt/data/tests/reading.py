@@ -9,6 +9,7 @@ import pandas as pd
 
 from .. import times as rules
 from ..columns import (
+    Codes,
     Columns,
     as_codes,
     checked_frame,
@@ -21,8 +22,11 @@ from ..columns import (
 )
 from ..names import listing
 from .coding import Coding
-from .layouts import Layout, long_layout, wide_layout
-from .scores import Categories, choose_scales, encode
+from .keys import Key, code_answers, option_labels, read_key
+from .layouts import RawAnswers, long_layout, wide_layout
+from .ratings import Ratings
+from .scores import Categories, Scales, choose_scales, declared_scales
+from .screening import link_alerts, rater_alerts, reversal_alerts
 
 
 @dataclass(frozen=True)
@@ -30,13 +34,15 @@ class Options:
     """The arguments that wide and long frames share."""
 
     time_unit: str | None
-    time_limit: float | None
-    reference_group: Any
+    time_limit: rules.TimeLimit
+    reference_group: object
+    key: Key
     categories: Categories
-    missing_scores: Any
-    missing_times: Any
+    missing_scores: Codes
+    missing_times: Codes
     reverse: Columns
     check_times: bool
+    check_raters: bool
 
 
 def read_wide(
@@ -48,7 +54,7 @@ def read_wide(
 ) -> dict[str, Any]:
     """Return the fields of `Responses` for a frame with a row per person."""
     frame, coding = _start(frame, names, options, timed=times is not None)
-    candidates = [column for column in frame.columns if column not in (coding.person, coding.group)]
+    candidates = [name for name in frame.columns if name not in (coding.person, coding.group, coding.rater)]
     items, time_columns = pair_columns(candidates, scores, times)
     layout = wide_layout(frame, dict(zip(items, items, strict=True)), time_columns, coding, options.time_unit)
     coding = replace(
@@ -71,12 +77,16 @@ def _start(
 ) -> tuple[pd.DataFrame, Coding]:
     frame = checked_frame(frame)
     if timed:
-        rules.check_time_options(options.time_unit, options.time_limit)
+        rules.check_time_options(options.time_unit, None)
     elif options.time_unit or options.time_limit not in (None, math.inf) or as_codes(options.missing_times):
         argument = "time=" if "time" in names else "times="
         raise ValueError(
             f"time_unit=, time_limit= and missing_times= describe times: name them in {argument}."
         )
+    if names["rater"] is not None and (timed or options.key is not None):
+        raise ValueError("rater= is for rated scores, and goes with neither times nor key=.")
+    if names["rater"] is not None and names["person"] is None:
+        raise ValueError("rater= needs person=, the column that says whose work was rated.")
     if options.reference_group is not None and names["group"] is None:
         raise ValueError("reference_group= needs group=, the column that holds the groups.")
     if unnamed := [role for role in ("person", "item", "score") if "item" in names and names[role] is None]:
@@ -100,32 +110,39 @@ def with_index_columns(frame: pd.DataFrame, names: Any) -> pd.DataFrame:
     return frame.assign(**{name: frame.index.get_level_values(name) for name in wanted})
 
 
-def _fields(layout: Layout, coding: Coding, options: Options, frame: pd.DataFrame) -> dict[str, Any]:
-    faults = _time_faults(layout, options)
-    reverse = select(layout.items, options.reverse, "reverse", "item")
-    counts = dict(zip(layout.items, layout.cells.counts(coding.missing_scores), strict=True))
+def _fields(raw: RawAnswers, coding: Coding, options: Options, frame: pd.DataFrame) -> dict[str, Any]:
+    limits = rules.item_limits(options.time_limit, raw.items, coding.time_columns)
+    faults = _time_faults(raw, options, limits)
     try:
-        scales = choose_scales(counts, options.categories, coding.missing_scores, layout.ordered)
-        codes = tuple(scale[::-1] if item in reverse else scale for item, scale in scales.items())
-        scores = encode(layout.cells, layout.items, codes, coding.missing_scores)
+        coding = _with_codes(raw, coding, options)
+        scores, chosen = code_answers(raw.cells, raw.items, coding)
     except ValueError as error:
         faults.insert(0, str(error))
     rules.stop_on(faults)
-    limit = math.inf if options.time_limit is None else float(options.time_limit)
+    limits[np.isnan(limits)] = math.inf
     fields = {
         "scores": scores,
-        "n_categories": [len(scale) for scale in codes],
-        "persons": layout.persons,
-        "items": layout.items,
-        "times": layout.times and np.minimum(layout.times.values, limit, out=layout.times.values),
+        "options": chosen,
+        "persons": raw.persons,
+        "items": raw.items,
+        "times": raw.times and np.minimum(raw.times.values, limits, out=raw.times.values),
         "time_unit": options.time_unit,
-        "time_limit": limit,
-        "coding": replace(coding, codes=codes, reversed_items=tuple(reverse)),
-        "person_columns": layout.person_columns,
+        "time_limit": limits,
+        "person_columns": raw.person_columns,
         "notes": tuple(frame.attrs.get("notes", ())),
+        "alerts": reversal_alerts(scores, raw.items),
     }
+    if raw.rows is None:
+        fields["alerts"] += link_alerts(scores >= 0, raw.items)
+    else:
+        ratings = Ratings.of(scores >= 0, raw.items, raw.rows)
+        scores = ratings.spread(scores, raw.rows, len(raw.persons))
+        fields["alerts"] += rater_alerts(scores >= 0, ratings, options.check_raters)
+        fields |= {"scores": scores, "items": ratings.labels, "ratings": ratings, "time_limit": math.inf}
+        coding = replace(coding, codes=tuple(coding.codes[j] for j in ratings.item_of_column))
+    fields |= {"coding": coding, "n_categories": [len(scale) for scale in coding.codes]}
     if coding.group is not None:
-        groups, levels = read_levels(layout.person_columns[coding.group], "group")
+        groups, levels = read_levels(raw.person_columns[coding.group], "group")
         labels = [str(level) for level in levels]
         if options.reference_group is not None:
             first = label_position(labels, options.reference_group, "reference_group")
@@ -135,17 +152,36 @@ def _fields(layout: Layout, coding: Coding, options: Options, frame: pd.DataFram
     return fields
 
 
-def _time_faults(layout: Layout, options: Options) -> list[str]:
-    if layout.times is None or options.time_unit is None:
+def _with_codes(raw: RawAnswers, coding: Coding, options: Options) -> Coding:
+    """Add each item's codes, and its key if it has one."""
+    missing = coding.missing_scores
+    key = read_key(options.key, raw.items, raw.in_known_order)
+    reverse = select(raw.items, options.reverse, "reverse", "item")
+    declared = declared_scales(raw.items, options.categories, missing)
+    scales: Scales = {item: (0, 1) for item, right in zip(raw.items, key, strict=False) if right}
+    if both := [item for item in reverse if item in scales]:
+        raise ValueError(f"Both key= and reverse= have {listing(both)}. Correct the key instead.")
+    if key:
+        coding = replace(coding, key=key, options=option_labels(raw.cells, raw.items, key, declared, missing))
+    tallies = zip(raw.items, raw.cells.counts(missing), strict=True)
+    if counts := {item: tally for item, tally in tallies if item not in scales}:
+        scales |= choose_scales(counts, declared, missing, raw.ordered)
+    codes = tuple(scales[item][::-1] if item in reverse else scales[item] for item in raw.items)
+    return replace(coding, codes=codes, reversed_items=tuple(reverse))
+
+
+def _time_faults(raw: RawAnswers, options: Options, limits: np.ndarray) -> list[str]:
+    if raw.times is None or options.time_unit is None:
         return []
-    times = layout.times.values
+    times, faults = raw.times.values, []
     if np.isnan(times).all():
         return ["There are no times: every cell is blank or has a missing code."]
-    faults = rules.range_faults(layout.times, options.time_unit, options.time_limit)
-    faults += rules.pile_up_faults(layout.times, options.time_unit, options.time_limit, censors=True)
+    for table, limit in raw.times.by_limit(limits):
+        faults += rules.range_faults(table, options.time_unit, limit)
+        faults += rules.pile_up_faults(table, options.time_unit, limit, censors=True)
     if options.check_times:
         faults += rules.unit_faults(times, options.time_unit, rules.LONGEST_ITEM_MEDIAN)
-        timed = times < (options.time_limit or math.inf)
+        timed = times < np.where(np.isnan(limits), math.inf, limits)
         least = times.min(axis=1, where=timed, initial=math.inf)
         most = times.max(axis=1, where=timed, initial=0)
         faults += rules.repetition_faults(timed.sum(axis=1), least, most, "persons")

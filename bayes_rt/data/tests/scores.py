@@ -28,6 +28,11 @@ class Cells:
     positions: np.ndarray
     values: list[Code]
 
+    def take(self, columns: Sequence[int]) -> "Cells":
+        """Select items by position."""
+        whole = len(columns) == self.positions.shape[1]
+        return self if whole else Cells(self.positions[:, columns], self.values)
+
     def counts(self, missing: Iterable[Code]) -> list[dict[Code, int]]:
         """How often each item has each value that is not a missing code."""
         skipped = {code_key(code) for code in missing}
@@ -80,20 +85,27 @@ def encode(
     return scores
 
 
+def declared_scales(items: Sequence[str], categories: Categories, missing: Sequence[Code]) -> Scales:
+    """The codes that `categories` gives to all items, or to some."""
+    skipped = {code_key(code) for code in missing}
+    if not isinstance(categories, Mapping):
+        return {} if categories is None else dict.fromkeys(items, _declared(categories, skipped))
+    return {
+        item: _declared(codes, skipped)
+        for name, codes in categories.items()
+        for item in select(items, name, "categories", "item")
+    }
+
+
 def choose_scales(
-    counts: dict[str, dict[Code, int]], categories: Categories, missing: Sequence[Code], ordered: Scales
+    counts: dict[str, dict[Code, int]], declared: Scales, missing: Sequence[Code], ordered: Scales
 ) -> Scales:
     """Give each item its codes, lowest first: declared, those of an ordered Categorical, or inferred."""
     if not any(counts.values()):
         raise ValueError("There are no scores: every cell is blank or has a missing code.")
     skipped = {code_key(code) for code in missing}
     scales = {item: tuple(c for c in codes if code_key(c) not in skipped) for item, codes in ordered.items()}
-    if isinstance(categories, Mapping):
-        for key, codes in categories.items():
-            scales |= dict.fromkeys(select(counts, key, "categories", "item"), _declared(codes, skipped))
-    elif categories is not None:
-        scales = dict.fromkeys(counts, _declared(categories, skipped))
-    scales = {item: codes for item, codes in scales.items() if len(codes) > 1}
+    scales = {item: codes for item, codes in (scales | declared).items() if item in counts and len(codes) > 1}
     if rest := {item: tally for item, tally in counts.items() if item not in scales}:
         scales |= _infer(rest)
     limits.check_size("categories in an item", max(map(len, scales.values())), limits.MAX_CATEGORIES)

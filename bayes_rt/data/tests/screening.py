@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..names import counted, listing
+from .ratings import Ratings
 
 # Correlations are screened on evenly spaced persons, enough to fill this many cells.
 _SCREENED_CELLS = 12_000_000
@@ -57,11 +58,10 @@ def item_rest(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return correlation, has_factor & (correlation < -0.1) & (correlation * np.sqrt(n) < -2.5)
 
 
-def linked_sets(scores: np.ndarray) -> list[np.ndarray]:
+def linked_sets(answered: np.ndarray) -> list[np.ndarray]:
     """Split the answered items into sets that no person bridges."""
-    answered = scores >= 0
     first = answered.argmax(axis=1)
-    component = np.arange(scores.shape[1])
+    component = np.arange(answered.shape[1])
     used = np.flatnonzero(answered.any(axis=0))
     if answered[:, used].all(axis=1).any():
         return [used]
@@ -72,20 +72,51 @@ def linked_sets(scores: np.ndarray) -> list[np.ndarray]:
     return [used[component[used] == label] for label in dict.fromkeys(component[used])]
 
 
-def find_alerts(scores: np.ndarray, items: Sequence[str]) -> tuple[str, ...]:
-    """Describe what a user must not miss."""
-    alerts = []
+def reversal_alerts(scores: np.ndarray, items: Sequence[str]) -> tuple[str, ...]:
+    """Name the items that run against the rest."""
     correlation, against = item_rest(scores)
-    if against.any():
-        shown = ", ".join(f"{items[j]!r} (r = {correlation[j]:.2f})" for j in np.flatnonzero(against)[:30])
-        alerts.append(
-            f"{counted(int(against.sum()), 'item')} running against the rest of the test: {shown}. A "
-            "positive prior on discrimination hides this. Check the key, or list such items in reverse=."
+    if not against.any():
+        return ()
+    shown = ", ".join(f"{items[j]!r} (r = {correlation[j]:.2f})" for j in np.flatnonzero(against)[:30])
+    return (
+        f"{counted(int(against.sum()), 'item')} running against the rest of the test: {shown}. A "
+        "positive prior on discrimination hides this. Check the key, or list such items in reverse=.",
+    )
+
+
+def _apart(answered: np.ndarray, labels: Sequence[str], noun: str, bridge: str) -> str | None:
+    sets = linked_sets(answered)
+    shown = "; ".join(listing([labels[j] for j in members], 3) for members in sorted(sets, key=len)[:5])
+    return f"{len(sets)} sets of {noun} share no {bridge} ({shown})" if len(sets) > 1 else None
+
+
+def link_alerts(answered: np.ndarray, items: Sequence[str]) -> tuple[str, ...]:
+    """Name sets of items that no person bridges."""
+    if apart := _apart(answered, items, "items", "person"):
+        return (
+            f"The design is disconnected: {apart}. Only the assumption that their takers come from one "
+            "population puts them on one scale.",
         )
-    if len(sets := linked_sets(scores)) > 1:
-        shown = "; ".join(listing([items[j] for j in members], 3) for members in sets[:5])
-        alerts.append(
-            f"The design is disconnected: {len(sets)} sets of items share no person ({shown}). Only the "
-            "assumption that their takers come from one population puts them on one scale."
-        )
-    return tuple(alerts)
+    return ()
+
+
+def rater_alerts(answered: np.ndarray, ratings: Ratings, stop: bool) -> tuple[str, ...]:
+    """Name disconnected items and raters. With `stop`, raters who share no person are an error."""
+    of_item = np.eye(len(ratings.items), dtype=bool)[list(ratings.item_of_column)]
+    of_rater = np.eye(len(ratings.raters), dtype=bool)[list(ratings.rater_of_column)]
+    alerts = link_alerts(_any_of(answered, of_item), ratings.items)
+    if apart := _apart(_any_of(answered, of_rater), ratings.raters, "raters", "person"):
+        fault = f"The raters are disconnected: {apart}, so a severe rater looks like one with weak persons."
+        if stop:
+            raise ValueError(
+                f"{fault} Have some work rated by both sets or, if persons were dealt to the raters at "
+                "random, give check_raters=False."
+            )
+        alerts += (f"{fault} Severities rest on persons having been dealt at random.",)
+    if apart := _apart(_any_of(of_item.T, of_rater), ratings.raters, "raters", "item"):
+        alerts += (f"{apart}, so only the priors tell their severity from the items' difficulty.",)
+    return alerts
+
+
+def _any_of(cells: np.ndarray, members: np.ndarray) -> np.ndarray:
+    return np.column_stack([cells[:, columns].any(axis=1) for columns in members.T])
