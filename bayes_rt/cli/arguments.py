@@ -1,6 +1,7 @@
 """The `bayes-rt` command. It imports nothing heavy until its arguments are known to be good."""
 
 import argparse
+import importlib
 import io
 import sys
 import warnings
@@ -65,20 +66,22 @@ def _complain(*parts: object) -> None:
 
 
 def _run(arguments: argparse.Namespace, folder: "Folder") -> int:
-    from . import jobs
+    from .cluster import cluster
+    from .output import say
     from .schema import read_spec
 
     spec, command = read_spec(arguments.spec), arguments.command
     inputs = spec.files("data", "model", command).values()
+    job = importlib.import_module(f".commands.{command}", __package__)
     if arguments.check:
-        jobs.check(spec, command)
+        job.check(spec)
         return 0
     folder.check(inputs, arguments.overwrite)
     given = {key: getattr(arguments, key) for key in ("random_seed", "cores", "progress")}
-    with jobs.cluster(arguments.scheduler) as settings:
+    with cluster(arguments.scheduler) as settings:
         settings |= {key: value for key, value in given.items() if value is not None}
-        good = getattr(jobs, command)(spec, folder, settings)
-    jobs.say(f"Wrote {', '.join(folder.written)} in {folder.path}")
+        good = job.run(spec, folder, settings)
+    say(f"Wrote {', '.join(folder.written)} in {folder.path}")
     if good:
         return 0
     _complain(

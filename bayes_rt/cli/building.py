@@ -80,3 +80,20 @@ def simulated_data(spec: Spec) -> tuple[Responses | pd.DataFrame, pd.DataFrame]:
         check_times=False,
     )
     return data, frame
+
+
+def record_of(model: Any) -> Any:
+    """What a model was built from."""
+    from ..models.recipe import recipe_of
+
+    return recipe_of(model).record
+
+
+def checked_study_model(spec: Spec, table: str, source: Any) -> Any:
+    """The model that a study fits, once the other priors of its table have been tried too."""
+    options = spec.table(table)
+    fitting = spec.table("priors") | options.get("fitting_priors", {})
+    for changes in (options.get("sampling_priors"), options.get("null")):
+        if isinstance(changes, dict):
+            build_model(spec, source, fitting | changes)
+    return build_model(spec, source, fitting)

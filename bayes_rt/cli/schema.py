@@ -47,6 +47,8 @@ class Spec:
                 return "Responses.from_long" if is_long else "Responses.from_wide"
             case "calibrate" if "null" in stated:
                 return "calibrate_bayes_factor"
+            case "plan" if "looks" in stated:
+                return "plan_sequential"
             case "plan":
                 is_precision = "null" not in stated and stated.keys() & {"parameter", "width"}
                 return "plan_precision" if is_precision else "plan_sample_size"
