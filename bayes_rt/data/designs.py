@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from . import limits
 from .names import checked_keywords, counted, listing, whole_number
 from .tests.responses import Responses
-from .times import check_time_options
+from .times import check_time_options, item_limits
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -128,9 +129,11 @@ def persons_by_items(
     items: int,
     categories: int | Sequence[int] = 2,
     time_unit: str | None = None,
-    time_limit: float = math.inf,
+    time_limit: float | Mapping[str, float] = math.inf,
     groups: int | Mapping[Any, int] | None = None,
-    administered: Any = None,
+    administered: ArrayLike | None = None,
+    raters: int | None = None,
+    ratings: int = 2,
 ) -> ItemDesign:
     """Make a test without outcomes.
 
@@ -143,11 +146,13 @@ def persons_by_items(
     time_unit : {"ms", "s", "min"}, optional
         Give it for a test that records times.
     time_limit
-        Times are censored here.
+        Times are censored here: one limit, or a limit by item name or glob.
     groups
         A number of equal groups, or the size of each by label. The first is the reference group.
     administered : boolean array (persons, items), optional
         Who gets which item. By default everyone gets all.
+    raters, ratings
+        For a rated test: how many raters there are, and how many of them, in rotation, score each person.
 
     Examples
     --------
@@ -165,23 +170,24 @@ def persons_by_items(
     if given.shape != shape or not ((given == 0) | (given == 1)).all() or not given.any():
         raise ValueError(f"administered= must be a boolean matrix of shape {shape}, with some cell True.")
     given = given.astype(bool, copy=False)
-    times = None
+    names, times = tuple(f"item{j + 1}" for j in range(items)), None
+    by_item = np.nan_to_num(item_limits(time_limit, names), nan=math.inf, posinf=math.inf)
     if time_unit is not None or time_limit != math.inf:
-        check_time_options(time_unit, time_limit)
-        times = np.where(given, min(1.0, time_limit / 2), np.nan)
+        check_time_options(time_unit, None)
+        times = np.where(given, np.minimum(1.0, by_item / 2), np.nan)
     codes, labels = _groups(groups, persons)
     layout = Responses(
         scores=given.astype(np.int8) - 1,
         n_categories=n_categories,
         persons=pd.RangeIndex(persons),
-        items=tuple(f"item{j + 1}" for j in range(items)),
+        items=names,
         times=times,
         time_unit=time_unit,
-        time_limit=float(time_limit),
+        time_limit=by_item,
         groups=codes,
         group_labels=labels,
     )
-    return ItemDesign(layout)
+    return ItemDesign(layout if raters is None else layout.with_raters(raters, ratings))
 
 
 def _groups(

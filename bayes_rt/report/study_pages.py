@@ -10,6 +10,8 @@ from . import page
 from .page import Page, Section, picture, table
 from .study_plots import plot_calibration, plot_plan
 
+_TONES = {"passed": "good", "inconclusive": "unsure", "FAILED": "bad"}
+
 
 def _fits(fits: pd.DataFrame) -> Section:
     counts = fits["status"].value_counts().rename("fits").to_frame()
@@ -19,7 +21,7 @@ def _fits(fits: pd.DataFrame) -> Section:
 
 def calibration_page(result: Calibration | FactorCalibration) -> Page:
     headline, *lines = repr(result).splitlines()
-    verdict = page.status("good" if result.passed else "bad", headline, lines)
+    verdict = page.status(_TONES[result.verdict], headline, lines)
     figure = plot_calibration(result)
     footer = describe_software(result.random_seed)
     if isinstance(result, FactorCalibration):

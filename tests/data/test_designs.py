@@ -66,3 +66,10 @@ def test_bad_tests(options, message):
 def test_bad_experiments(options, message):
     with pytest.raises(ValueError, match=message):
         between_subjects(**{"subjects": 6, "conditions": CONDITIONS} | options)
+
+
+def test_a_test_design_takes_limits_by_item_and_raters():
+    timed = persons_by_items(persons=4, items=2, time_unit="s", time_limit={"item2": 1}).layout
+    assert timed.time_limits.tolist() == [np.inf, 1] and timed.times[0].tolist() == [1, 0.5]
+    rated = persons_by_items(persons=12, items=2, raters=4, ratings=3).layout
+    assert len(rated.raters) == 4 and ((rated.scores >= 0).sum(1) == 2 * 3).all()

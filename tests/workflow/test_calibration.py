@@ -42,6 +42,13 @@ def test_a_users_model_passes_and_recovers_at_the_known_rate():
     assert abs(row["coverage"] - 0.89) < 3 * row["coverage_mcse"]
 
 
+def test_a_few_simulations_can_show_a_fault_but_not_that_there_is_none():
+    small = brt.calibrate(normal_mean(), 8, **HERE)
+    assert (small.passed, small.verdict) == (False, "inconclusive")
+    assert "passed" not in repr(small) and "n_simulations=100" in repr(small)
+    assert brt.calibrate(normal_mean(noise=0.02), 20, generator=normal_mean(), **HERE).verdict == "FAILED"
+
+
 def test_recovery_at_a_fixed_truth_shows_the_priors_pull():
     row = brt.recovery(normal_mean(), 100, parameters={"mu": 2}, **HERE).loc["mu"]
     assert abs(row["bias"] + 0.4) < 3 * row["bias_mcse"]
@@ -82,7 +89,7 @@ def test_failed_fits_are_counted_and_fail_the_check(monkeypatch):
 
 def test_the_hm_is_checked_with_persons_and_a_wrong_prior_in_it_is_caught():
     design = brt.persons_by_items(persons=30, items=3, time_unit="s")
-    right = brt.calibrate(brt.hm(design), 60, **HERE)
+    right = brt.calibrate(brt.hm(design), 100, **HERE)
     assert right.passed
     assert {"easiness[item2]", "ability[1]", "speed[5]", "log_likelihood"} <= set(right.table.index)
     wrong = brt.hm(design, priors={"discrimination": Prior("LogNormal", mu=1, sigma=0.3)})
@@ -99,6 +106,7 @@ def test_bayes_factors_are_calibrated_and_a_planted_bias_is_caught():
     result = brt.calibrate_bayes_factor(model, {"x": 0}, 100, **HERE)
     assert result.passed
     assert result.table["n"].sum() == 100
+    assert brt.calibrate_bayes_factor(model, {"x": 0}, 8, **HERE).verdict == "inconclusive"
     # Averaging over items acts like this: variation that the fitted model leaves out passes for an effect.
     blind = brt.mixed_model(
         "rt ~ x + (x|subj) + (x|item)",

@@ -113,9 +113,11 @@ def test_a_killed_run_resumes_and_other_inputs_reuse_nothing(unbroken, tmp_path,
         calls.clear()
         brt.calibrate(other, 3, cores=1, random_seed=seed, checkpoint=tmp_path)
         assert len(calls) == 3
+    for stray in (".DS_Store", "seed-1 (conflicted copy)"):
+        (tmp_path / stray).write_bytes(b"\0")
     brt.calibrate(model(), 3, cores=1, checkpoint=tmp_path)
     assert len(calls) == 3
-    monkeypatch.setattr(replication, "_source_digest", lambda: "of other code")
+    monkeypatch.setattr(replication, "source_digest", lambda: "of other code")
     brt.calibrate(model(), 3, cores=1, checkpoint=tmp_path)
     assert len(calls) == 6
 

@@ -24,7 +24,7 @@ def check(spec: Spec) -> None:
 
 
 def run(spec: Spec, folder: Folder, settings: Mapping[str, Any]) -> bool:
-    """Calibrate the model or, given a null, its Bayes factor. The result says whether it passed."""
+    """Calibrate the model or, given a null, its Bayes factor. False if it found a fault."""
     options = spec.table("calibrate") | dict(settings)
     study = call(spec, "calibrate", build_model(spec, _source(spec)), **options, checkpoint=folder.checkpoint)
     say(study)
@@ -33,4 +33,4 @@ def run(spec: Spec, folder: Folder, settings: Mapping[str, Any]) -> bool:
     tables = {name: table for name, table in vars(study).items() if isinstance(table, pd.DataFrame)}
     write_tables(folder, {"calibration": tables.pop("table")} | tables)
     write_study(folder, study, "calibration", plot_calibration(study), str(study))
-    return study.passed
+    return study.verdict != "FAILED"

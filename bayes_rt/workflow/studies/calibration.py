@@ -14,7 +14,7 @@ from ...measurement.summaries import DEFAULT_PROB
 from .ranking import N_RANKS, against_truth
 from .recovery import recovery_table
 from .replication import Execution
-from .settings import MAX_FAILED_SHARE, count_failed, fits_table
+from .settings import count_failed, fits_table, study_verdict, too_few
 from .uniformity import ecdf_counts, simultaneous_band, uniformity_p_value
 
 
@@ -24,9 +24,11 @@ class Calibration:
 
     Attributes
     ----------
+    verdict
+        "FAILED" if some quantity's ranks depart from uniform, at the false-alarm rate `alpha` over all of
+        them, or over 5% of the fits failed. Otherwise "passed" or, below 100 simulations, "inconclusive".
     passed
-        True if no quantity's ranks depart from uniform, at the false-alarm rate `alpha` over all of them,
-        and at most 5% of the fits failed.
+        Whether the verdict is "passed".
     table
         For each test quantity: its mean rank from 0 to 1 (above 0.5, the posterior lies too low), the
         `p_value` of its uniformity, that p-value times the number of quantities, and whether it `passed`.
@@ -51,6 +53,11 @@ class Calibration:
     alpha: float
     random_seed: int
 
+    @property
+    def verdict(self) -> str:
+        rejected = not self.table["passed"].all()
+        return "passed" if self.passed else study_verdict(rejected, self.n_failed, self.n_simulations)
+
     def ecdf_differences(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Each quantity's ECDF less the uniform's, and the band that all should keep to."""
         n = len(self.ranks)
@@ -59,17 +66,17 @@ class Calibration:
         band = dict(
             zip(("lower", "upper"), simultaneous_band(n, N_RANKS, self.alpha / len(curves)), strict=True)
         )
-        return tuple((pd.DataFrame(own, places) / n).sub(places, axis=0) for own in (curves, band))
+        return tuple((pd.DataFrame(counts, places) / n).sub(places, axis=0) for counts in (curves, band))
 
     def __repr__(self) -> str:
         worst = self.table["p_adjusted"].idxmin()
         missed = self.table.index[~self.table["passed"]]
         return (
-            f"Calibration {'passed' if self.passed else 'FAILED'}: {len(missed)} of {len(self.table)} "
+            f"Calibration {self.verdict}: {len(missed)} of {len(self.table)} "
             f"quantities depart from uniform ranks at a false-alarm rate of {self.alpha:g}.\n"
             f"Smallest adjusted p-value: {self.table.loc[worst, 'p_adjusted']:.2g} ({worst}). Of "
             f"{self.n_simulations} fits, {self.n_failed} failed and {self.n_multimodal} had several modes."
-        )
+        ) + too_few(self.verdict, self.n_simulations)
 
 
 @checked_keywords
@@ -125,7 +132,7 @@ def calibrate(
         pd.Index(ranked, name="simulation"),
         study.ready.quantities(),
     )
-    p_values = np.array([uniformity_p_value(own, N_RANKS) for own in ranks.to_numpy().T])
+    p_values = np.array([uniformity_p_value(column, N_RANKS) for column in ranks.to_numpy().T])
     adjusted = np.minimum(p_values * len(p_values), 1)
     columns = {
         "mean_rank": (ranks.mean().to_numpy() + 0.5) / N_RANKS,
@@ -134,7 +141,7 @@ def calibrate(
     }
     table = pd.DataFrame(columns | {"passed": adjusted >= alpha}, ranks.columns.rename("quantity"))
     fits, failed = fits_table(results), count_failed(results)
-    passed = bool(table["passed"].all()) and failed <= MAX_FAILED_SHARE * n_simulations
+    passed = study_verdict(not table["passed"].all(), failed, n_simulations) == "passed"
     counts = n_simulations, failed, int((fits["status"] == "multimodal").sum())
     return Calibration(
         passed, table, ranks, recovery_table(results, list(study.ready.shared)), fits, *counts, alpha, seed

@@ -18,13 +18,14 @@ from ..evidence.estimation import Contest, Hypothesis
 from ..simulation import Simulator
 from .replication import Execution, Result, Study
 from .settings import (
-    MAX_FAILED_SHARE,
     STUDY_SETTINGS,
     count_failed,
     fits_table,
     outcome,
     pilot_draw,
     share_interval,
+    study_verdict,
+    too_few,
 )
 
 # Factors vary far more between data sets than by this error of their logs.
@@ -102,8 +103,11 @@ class FactorCalibration:
 
     Attributes
     ----------
+    verdict
+        "FAILED" if one of the `tests` rejects at the rate `alpha` over all three, or over 5% of the fits
+        failed. Otherwise "passed" or, below 100 simulations, "inconclusive".
     passed
-        True if none of the `tests` rejects at the rate `alpha` over all three, and at most 5% of fits failed.
+        Whether the verdict is "passed".
     table
         In bins of the posterior probability of H1: its mean, and the share of data sets that came from
         H1, with an 89% interval. The two should agree.
@@ -120,15 +124,20 @@ class FactorCalibration:
     alpha: float
     random_seed: int
 
+    @property
+    def verdict(self) -> str:
+        rejected = self.tests["p_adjusted"].min() < self.alpha
+        return "passed" if self.passed else study_verdict(rejected, self.n_failed, self.n_simulations)
+
     def __repr__(self) -> str:
         mean = self.factors["probability"].mean()
         share = (self.factors["truth"].dropna() == "H1").mean()
         return (
-            f"Bayes factor calibration {'passed' if self.passed else 'FAILED'}: smallest adjusted p-value "
+            f"Bayes factor calibration {self.verdict}: smallest adjusted p-value "
             f"{self.tests['p_adjusted'].min():.2g} ({self.tests['p_adjusted'].idxmin()}).\n"
             f"The mean probability of H1 is {mean:.3f}, and {share:.3f} of the data sets came from it. Of "
             f"{self.n_simulations} factors, {self.n_failed} failed."
-        )
+        ) + too_few(self.verdict, self.n_simulations)
 
 
 @checked_keywords
@@ -181,6 +190,6 @@ def calibrate_bayes_factor(
     failed = count_failed(results)
     truths = (computed["truth"] == "H1").to_numpy()
     tests = _tests(truths, computed["log_bf10"].to_numpy(), np.random.default_rng(seed))
-    passed = bool(tests["p_adjusted"].min() >= alpha) and failed <= MAX_FAILED_SHARE * n_simulations
+    passed = study_verdict(tests["p_adjusted"].min() < alpha, failed, n_simulations) == "passed"
     table = _reliability(truths, computed["probability"].to_numpy())
     return FactorCalibration(passed, table, tests, factors, n_simulations, failed, alpha, seed)

@@ -1,7 +1,6 @@
 """What studies of many fits share: the settings of a fit, its status, and shares of simulations."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,23 @@ from .replication import Result
 STUDY_SETTINGS: Settings = Settings(draws=300, chains=2, max_draws=2400, min_ess=150, max_r_hat=1.05)
 # A check with more failed fits than this has not shown that the posterior is right.
 MAX_FAILED_SHARE = 0.05
+# Nor has one with fewer simulations than this, which would miss even a posterior that is off by half an SD.
+MIN_SIMULATIONS = 100
+
+
+def study_verdict(rejected: bool, n_failed: int, n_simulations: int) -> str:
+    """A small study can show a fault, but not that there is none."""
+    if rejected or n_failed > MAX_FAILED_SHARE * max(n_simulations, MIN_SIMULATIONS):
+        return "FAILED"
+    return "passed" if n_simulations >= MIN_SIMULATIONS else "inconclusive"
+
+
+def too_few(verdict: str, n_simulations: int) -> str:
+    """The line that explains an inconclusive verdict."""
+    return (
+        f"\n{n_simulations} simulations are too few to find a fault. Run n_simulations={MIN_SIMULATIONS} at "
+        "least, and 500 for a result to report."
+    ) * (verdict == "inconclusive")
 
 
 def fits_table(results: list[Result]) -> pd.DataFrame:
@@ -40,7 +56,7 @@ def pilot_draw(pilot: Arrays, rng: np.random.Generator) -> Arrays:
     return {name: np.asarray(draws[int(place * len(draws))]) for name, draws in pilot.items()}
 
 
-def share_interval(hits: Any, total: Any, prob: float = DEFAULT_PROB) -> tuple[Any, Any]:
+def share_interval(hits: int, total: int, prob: float = DEFAULT_PROB) -> tuple[float, float]:
     """Wilson's interval for a share."""
     interval = stats.binomtest(int(hits), int(total)).proportion_ci(prob, method="wilson")
     return interval.low, interval.high
