@@ -216,15 +216,50 @@ def describe_numbers(value: Numbers) -> str:
     return f"{value:g}"
 
 
+def split_element(key: str) -> tuple[str, str | None]:
+    """The variable and the label in a key such as ``sd[subj: x]``; a plain name has no label."""
+    name, _, label = str(key).partition("[")
+    return (name, label[:-1]) if label.endswith("]") else (key, None)
+
+
+def element_keys(priors: Mapping[str, Any], name: str) -> dict[str, str]:
+    """The keys that give single elements of a variable a prior of their own, by label."""
+    parts = {key: split_element(key) for key in priors}
+    return {label: key for key, (variable, label) in parts.items() if variable == name and label is not None}
+
+
+def select_elements(prior: Prior | Numbers, places: Any) -> Prior | Numbers:
+    """A variable's prior or fixed values, for one of its elements or for a list of them."""
+
+    def selected(value: Numbers) -> Numbers:
+        values = np.ravel(value)
+        return _numbers(values[places if values.size > 1 else 0], "A prior")
+
+    if isinstance(prior, Prior):
+        return Prior(
+            prior.distribution, **{name: selected(value) for name, value in prior.parameters.items()}
+        )
+    return selected(prior)
+
+
+def override_priors(priors: PriorTable, changes: Mapping[str, Any] | None) -> PriorTable:
+    """Priors with some changed. Fixing a whole variable also fixes the elements that had their own prior."""
+    changed = merge_priors(dict.fromkeys(changes or {}), changes)
+    fixed = [name for name, value in changed.items() if not isinstance(value, Prior)]
+    dropped = {key for name in fixed for key in element_keys(priors, name).values()}
+    return {key: prior for key, prior in priors.items() if key not in dropped} | changed
+
+
 def merge_priors(defaults: Mapping[str, Any], overrides: Mapping[str, Any] | None) -> PriorTable:
     """A model's priors: its defaults, with a user's priors and fixed numbers in their place.
 
     A default of None marks a key that a user may set but that has no prior of its own otherwise.
+    ``name[label]`` is the key of one element; its label is checked when the variable is made.
     """
     if overrides is not None and not isinstance(overrides, Mapping):
         raise TypeError(f"priors= takes a dict from names to priors or numbers, not {overrides!r}.")
     for name in overrides or {}:
-        if name not in defaults:
+        if name not in defaults and split_element(name)[0] not in defaults:
             raise unknown_name("prior", name, defaults)
     return priors_from_dict({**defaults, **(overrides or {})})
 
