@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import pymc as pm
 
-from ..priors import merge_priors
+from ..priors import override_priors, split_element
 from .record import Record
 
 Arrays = dict[str, np.ndarray]
@@ -94,7 +94,7 @@ class Recipe:
                 "Priors can be changed by name only in a model as a bayes_rt builder made it. "
                 "For your own model, build each version yourself."
             )
-        stated = {**self.record.priors, **merge_priors(dict.fromkeys(priors or {}), priors)}
+        stated = override_priors(self.record.priors, priors)
         model = build(self.builder, replace(self.record, priors=stated, **changes))
         if self.is_design and "data" not in changes:
             attach(model, replace(model.recipe, is_design=True))
@@ -113,6 +113,13 @@ def _terms(model: pm.Model) -> tuple[Any, ...]:
 
 
 def attach(model: pm.Model, recipe: Recipe) -> pm.Model:
+    for key in recipe.record.priors:
+        name, label = split_element(key)
+        if label is not None and key not in model.named_vars:
+            raise ValueError(
+                f"{key} cannot have a prior of its own, since this model has no such element of {name} or "
+                "ties it to others. prior_table(model) lists the names that can."
+            )
     model.recipe = replace(recipe, _terms=_terms(model))
     return model
 

@@ -186,7 +186,7 @@ def _easiness_and_intensity(priors: PriorTable, responses: Any, n_categories: An
     variables = {name: parameter(priors, name, "item") for name in HIERARCHY if name in priors}
     if pooled:
         if len(pooled) == 1:
-            priors = {
+            priors = priors | {
                 name: _component(priors[name], HIERARCHY.index(pooled[0]))
                 for name in ("item_mean", "item_sd")
             }

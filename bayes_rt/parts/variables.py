@@ -13,7 +13,7 @@ from pymc.logprob.transforms import Transform
 
 from ..backend.random_variables import Law, random_variable
 from ..data import SECONDS_PER_UNIT, check_choice
-from ..priors import Prior, PriorTable, describe_numbers
+from ..priors import Prior, PriorTable, describe_numbers, element_keys, select_elements, split_element
 
 Domain = tuple[float, float]
 REAL: Domain = (-math.inf, math.inf)
@@ -24,10 +24,14 @@ CORRELATION: Domain = (-1.0, 1.0)
 
 # Parameters that a builder may sample in another form, and the name of that form.
 SAMPLED_AS = {"step_offset": "step_offset_raw", "corr": "corr_partial"}
+# The label of the variable that holds those elements of a vector that have no prior of their own.
+_REMAINDER = "..."
 
 
 def stated_name(name: str) -> str:
     """The prior key of a free variable, by which a user knows it."""
+    if split_element(name)[1] == _REMAINDER:
+        return split_element(name)[0]
     return next((key for key, form in SAMPLED_AS.items() if form == name), name)
 
 
@@ -88,7 +92,13 @@ def _shape(dim: str | None) -> tuple[Any, ...]:
 
 def _fixed(name: str, value: Any, dim: str | None) -> Any:
     size = () if dim is None else len(pm.modelcontext(None).coords[dim])
-    return pytensor.shared(np.broadcast_to(np.asarray(value, float), size).copy(), name)
+    values = np.broadcast_to(np.asarray(value, float), size).copy()
+    # The model names a fixed element, which shows that its key was used.
+    return (
+        pytensor.shared(values, name)
+        if split_element(name)[1] is None
+        else data_variables({name: values})[name]
+    )
 
 
 class _Softplus(Transform):
@@ -129,12 +139,29 @@ def parameter(
     A positive variable with a `knee` is sampled on its own scale above that value.
     """
     prior = _checked(priors, name, dim, domain, closed)
+    if dim is not None and variable_name is None and element_keys(priors, name):
+        return _by_element(priors, name, dim, domain=domain, closed=closed, knee=knee)
     if not isinstance(prior, Prior):
         return _fixed(name, prior, dim)
     variable = prior.dist(below=below, shape=_shape(dim))
     options = {"default_transform": _Softplus(knee)} if knee and prior.support == POSITIVE else {}
     dims = None if dim is None else (dim,)
     return pm.modelcontext(None).register_rv(variable, variable_name or name, dims=dims, **options)
+
+
+def _by_element(priors: PriorTable, name: str, dim: str, **options: Any) -> Any:
+    """A vector of which some elements have keys of their own, such as ``ability_mean[b]``."""
+    labels = [str(label) for label in pm.modelcontext(None).coords[dim]]
+    keys = element_keys(priors, name)
+    for key in keys.values():
+        check_choice("prior", key, [f"{name}[{label}]" for label in labels])
+    places = [n for n, label in enumerate(labels) if label in keys]
+    parts = [parameter(priors, keys[labels[n]], **options)[None] for n in places]
+    if others := [n for n, label in enumerate(labels) if label not in keys]:
+        rest, rest_dim = f"{name}[{_REMAINDER}]", f"{dim}_of_{name}"
+        pm.modelcontext(None).add_coord(rest_dim, [labels[n] for n in others])
+        parts.append(parameter({rest: select_elements(priors[name], others)}, rest, rest_dim, **options))
+    return named(name, pt.concatenate(parts)[pytensor.shared(np.argsort(places + others))], dim)
 
 
 def named(name: str, value: Any, dim: str | None) -> Any:
