@@ -60,6 +60,8 @@ class Recipe:
         Whether the outcomes are placeholders.
     title, formulas
         The model's name as it stands in a sentence, and any formulas of the user's that it has.
+    equations
+        Its lines, as a report shows them.
     mirror
         Variables whose signs can flip together without changing the likelihood. The first one's sum is
         made positive.
@@ -80,6 +82,7 @@ class Recipe:
     is_design: bool = False
     title: str = "PyMC model"
     formulas: str = ""
+    equations: tuple[str, ...] = ()
     mirror: tuple[str, ...] = ()
     gaussian: tuple[str, ...] = ()
     latent: tuple[str, ...] = ()

@@ -122,6 +122,24 @@ class _Softplus(Transform):
         return math.log(self.knee) + value - pt.softplus(value)
 
 
+class _InUnits(Transform):
+    """Sample a coefficient per SD of its predictor, so that starts and steps suit it in any unit."""
+
+    name, ndim_supp = "scaled", 0
+
+    def __init__(self, unit: np.ndarray | float) -> None:
+        self.unit = pytensor.shared(np.asarray(unit, float))
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return value / self.unit
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return value * self.unit
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.log(self.unit) + pt.zeros_like(value)
+
+
 def parameter(
     priors: PriorTable,
     name: str,
@@ -132,35 +150,49 @@ def parameter(
     below: Any = None,
     variable_name: str | None = None,
     knee: float | None = None,
+    unit: np.ndarray | float | None = None,
 ) -> Any:
     """The variable with this prior key: random if its prior is a Prior, and constant if that is a number.
 
     With `closed`, a fixed value may be an end of the domain. `below` truncates the prior at a variable.
-    A positive variable with a `knee` is sampled on its own scale above that value.
+    A positive variable with a `knee` is sampled on its own scale above that value, and an unbounded one
+    with a `unit` in multiples of that.
     """
     prior = _checked(priors, name, dim, domain, closed)
     if dim is not None and variable_name is None and element_keys(priors, name):
-        return _by_element(priors, name, dim, domain=domain, closed=closed, knee=knee)
+        return _by_element(priors, name, dim, unit, domain=domain, closed=closed, knee=knee)
     if not isinstance(prior, Prior):
         return _fixed(name, prior, dim)
     variable = prior.dist(below=below, shape=_shape(dim))
-    options = {"default_transform": _Softplus(knee)} if knee and prior.support == POSITIVE else {}
+    options: dict[str, Transform] = {}
+    if knee and prior.support == POSITIVE:
+        options["default_transform"] = _Softplus(knee)
+    if unit is not None and prior.support == REAL:
+        options["default_transform"] = _InUnits(unit)
     dims = None if dim is None else (dim,)
     return pm.modelcontext(None).register_rv(variable, variable_name or name, dims=dims, **options)
 
 
-def _by_element(priors: PriorTable, name: str, dim: str, **options: Any) -> Any:
+def _by_element(priors: PriorTable, name: str, dim: str, unit: Any, **options: Any) -> Any:
     """A vector of which some elements have keys of their own, such as ``ability_mean[b]``."""
     labels = [str(label) for label in pm.modelcontext(None).coords[dim]]
     keys = element_keys(priors, name)
     for key in keys.values():
         check_choice("prior", key, [f"{name}[{label}]" for label in labels])
     places = [n for n, label in enumerate(labels) if label in keys]
-    parts = [parameter(priors, keys[labels[n]], **options)[None] for n in places]
+
+    def units(which: int | list[int]) -> Any:
+        return None if unit is None else np.broadcast_to(unit, len(labels))[which]
+
+    parts = [parameter(priors, keys[labels[n]], unit=units(n), **options)[None] for n in places]
     if others := [n for n, label in enumerate(labels) if label not in keys]:
         rest, rest_dim = f"{name}[{_REMAINDER}]", f"{dim}_of_{name}"
         pm.modelcontext(None).add_coord(rest_dim, [labels[n] for n in others])
-        parts.append(parameter({rest: select_elements(priors[name], others)}, rest, rest_dim, **options))
+        parts.append(
+            parameter(
+                {rest: select_elements(priors[name], others)}, rest, rest_dim, unit=units(others), **options
+            )
+        )
     return named(name, pt.concatenate(parts)[pytensor.shared(np.argsort(places + others))], dim)
 
 

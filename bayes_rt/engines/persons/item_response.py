@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from ...backend.kernels import kernel, loop
 from ...backend.vector_math import exp, fill, log, softplus
-from ..merging import starts
+from ...data.patterns import starts
 
 
 @loop

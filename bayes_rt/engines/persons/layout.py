@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...backend.kernels import integers, pack, view
-from ..merging import first_of_each, row_codes, starts
+from ...data.patterns import first_of_each, row_codes, starts
 from .item_response import step_starts
 from .parameters import ItemModelParameters
 

@@ -10,8 +10,8 @@ from ...backend.blas import routines
 from ...backend.kernels import evaluate, pack
 from ...backend.operations import log_density
 from ...data import Trials
+from ...data.patterns import first_of_each, row_codes
 from ...parts.trials.group_effects import correlated_pairs
-from ..merging import first_of_each, row_codes
 from . import mixed_kernel
 
 MAX_COLUMNS, MAX_CROSSED = 4000, 100_000_000

@@ -10,7 +10,7 @@ import numpy as np
 from ...backend.kernels import Density, evaluate, inline, integers, is_null, loop, pack, reals
 from ...backend.operations import log_density
 from ...backend.vector_math import LOG_2PI, exp, log, softplus
-from ..merging import first_of_each, row_codes, starts
+from ...data.patterns import first_of_each, row_codes, starts
 
 # Places in the packed data. A cell holds trials with the same predictors and accuracy, and equal times
 # in it are one weighted row.

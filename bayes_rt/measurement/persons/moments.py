@@ -6,7 +6,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import ndtri
 
-from ...engines.merging import first_of_each, row_codes
+from ...data.patterns import first_of_each, row_codes
 
 # In SDs. A narrower bend suits steep items and a wider one flat items; the quantiles differ by hundredths.
 _BEND_WIDTH = 2.2

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ...engines.merging import first_of_each, row_codes, starts
+from ...data.patterns import first_of_each, row_codes, starts
 from ..items.bank import ItemBank
 
 # Below this share of non-zero cells, a sparse product beats BLAS.
