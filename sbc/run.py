@@ -43,6 +43,7 @@ def run(name, stem, count, seed, cores):
     brt.plot_calibration(result).savefig(RESULTS / f"{stem}.png", dpi=80)
     row = {
         "simulations": count,
+        "seed": seed,
         "tests": len(tests),
         "smallest_adjusted_p": round(float(tests["p_adjusted"].min()), 5),
         "threshold": result.alpha,
@@ -65,6 +66,7 @@ if __name__ == "__main__":
     parser.add_argument("studies", nargs="*", help=", ".join([*MODELS, *FACTORS]))
     parser.add_argument("--simulations", type=int, default=N_SIMULATIONS)
     parser.add_argument("--cores", type=int)
+    parser.add_argument("--seed", type=int, default=SEED)
     parser.add_argument("--no-rerun", action="store_true", help="do not run a failed study again")
     parser.add_argument("--summary", action="store_true")
     arguments = parser.parse_args()
@@ -77,5 +79,6 @@ if __name__ == "__main__":
     for study in arguments.studies or [*MODELS, *FACTORS]:
         for outdated in RESULTS.glob(f"{study}_rerun.*"):
             outdated.unlink()
-        if not run(study, study, arguments.simulations, SEED, arguments.cores) and not arguments.no_rerun:
-            run(study, f"{study}_rerun", 4 * arguments.simulations, SEED + 1, arguments.cores)
+        passed = run(study, study, arguments.simulations, arguments.seed, arguments.cores)
+        if not passed and not arguments.no_rerun:
+            run(study, f"{study}_rerun", 4 * arguments.simulations, arguments.seed + 1, arguments.cores)
