@@ -11,7 +11,8 @@ from arviz_stats.base import array_stats
 from ..data import Trials
 from ..data.names import checked_keywords
 from ..models.record import read_record
-from ..parts.variables import SAMPLED_AS
+from ..parts.variables import stated_name
+from ..priors import split_element
 from .summaries import DEFAULT_PROB, interval_ends, summarise
 
 _COLUMNS = ["mean", "sd", "lower", "upper", "mcse", "r_hat", "ess_bulk", "ess_tail"]
@@ -50,14 +51,17 @@ def population_table(fit: xr.DataTree, prob: float = DEFAULT_PROB) -> pd.DataFra
 def population_draws(fit: xr.DataTree) -> Iterator[tuple[str, np.ndarray]]:
     """Each row's name in `population_table`, and its draws of shape (chains, draws)."""
     record = read_record(fit)
-    units = {"item", "step", "free_item", "free_step", "person", "trial"}
+    units = {"item", "step", "free_item", "free_step", "guessed_item", "person", "trial"}
     if isinstance(record.data, Trials):
         units |= {group.factor for predictor in record.data.predictors.values() for group in predictor.groups}
     # Only in the RSM do all items share their step offsets.
     if record.options.get("scores") in ("pcm", "gpcm", "grm"):
         units.add("offset")
-    for name, variable in fit["posterior"].to_dataset().items():
-        if units.intersection(variable.dims) or (record.builder and name in SAMPLED_AS.values()):
+    posterior = fit["posterior"].to_dataset()
+    for name, variable in posterior.items():
+        # A builder's other form of a parameter, or a part of one, is shown under the parameter's name.
+        whole = split_element(stated_name(str(name)))[0]
+        if units.intersection(variable.dims) or (record.builder and whole != name and whole in posterior):
             continue
         variable = variable.transpose(..., "chain", "draw")
         labels = itertools.product(*(map(str, variable[dim].values) for dim in variable.dims[:-2]))

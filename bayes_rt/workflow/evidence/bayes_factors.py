@@ -1,8 +1,9 @@
 """Marginal likelihoods and Bayes factors, each with its Monte Carlo error and a verdict."""
 
+import functools
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,14 +15,16 @@ from scipy import stats
 from ...backend.threads import usable_cores
 from ...data import check_choice, checked_keywords
 from ...data.names import whole_number
-from ...models.builders import rebuild
-from ...models.recipe import recipe_of
+from ...models.prior_listing import as_model
 from ..resources import progress_bar, settled_seed
 from ..sampling.convergence import ConvergenceWarning
 from ..sampling.fits import check_has_data
 from ..sampling.sampler import Settings
-from .estimation import METHODS, Contest, Evidence, Hypothesis, marginal
+from .estimation import METHODS, Evidence, FactorEstimator, Hypothesis, marginal
+from .intervals import IntervalEstimator
+from .nulls import Null, interval_in, null_model
 from .same_data import check_same_data
+from .statements import factor_text, interval_hypotheses, model_hypotheses, statement
 
 DEFAULT_MCSE: float = 0.05
 DEFAULT_MAX_DRAWS: int = 16_000
@@ -57,7 +60,7 @@ class MarginalLikelihood:
         return f"Log marginal likelihood {self.log_value:.3f} +- {self.mcse:.3f}. {_verdict(self.problems)}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class BayesFactor:
     """How much more probable the data are under the alternative than under the null.
 
@@ -67,7 +70,9 @@ class BayesFactor:
         The natural log of the factor, and its Monte Carlo standard error. That is also the factor's
         relative error: 0.02 means 2%.
     method
-        "bridge", or "conditional" for the faster route of nested mixed models.
+        The route that was taken: see `bayes_factor`.
+    alternative, null, setting
+        The two hypotheses in words, with the priors in which they differ, and any model that they share.
     reliable, problems, repetitions
         As for `MarginalLikelihood`.
     """
@@ -79,6 +84,9 @@ class BayesFactor:
     method: str
     repetitions: tuple[float, ...]
     random_seed: int
+    alternative: str
+    null: str
+    setting: str
 
     @property
     def bf10(self) -> float:
@@ -89,30 +97,44 @@ class BayesFactor:
     def bf01(self) -> float:
         return math.exp(-self.log_bf10) if self.log_bf10 > -709 else math.inf
 
-    def __str__(self) -> str:
+    @property
+    def statement(self) -> str:
+        """The result with both hypotheses and the prior, as a sentence for a paper."""
+        return statement(self.log_bf10, self.mcse, self.alternative, self.null, self.setting)
+
+    def __repr__(self) -> str:
         return (
-            f"BF10 = {self.bf10:.4g} (log {self.log_bf10:.3f} +- {self.mcse:.3f}, {self.method}). "
-            f"{_verdict(self.problems)}"
+            f"BF10 = {factor_text(self.log_bf10)} (log {self.log_bf10:.3f} +- {self.mcse:.3f}, "
+            f"{self.method}). {_verdict(self.problems)}\n{self.statement}"
         )
 
 
-def as_model(model: pm.Model | xr.DataTree) -> pm.Model:
-    """A model, or that of a fit."""
-    return rebuild(model) if isinstance(model, xr.DataTree) else model
-
-
-def null_model(alternative: pm.Model, null: pm.Model | xr.DataTree | Mapping[str, Any]) -> pm.Model:
-    """The null as a model. A dict gives the priors, or fixed values, in which it differs."""
-    stated = isinstance(null, Mapping) and not isinstance(null, xr.DataTree)
-    return recipe_of(alternative).rebuild(null) if stated else as_model(null)
-
-
-def hypotheses(alternative: Any, null: Any, assume_normalised: bool = False) -> tuple[Hypothesis, Hypothesis]:
+def hypotheses(
+    alternative: pm.Model | xr.DataTree, null: Null, assume_normalised: bool = False
+) -> tuple[Hypothesis, Hypothesis]:
     """Two normalised models of the same data."""
     first = Hypothesis(as_model(alternative), assume_normalised)
     second = Hypothesis(null_model(first.model, null), assume_normalised)
     check_same_data({"the alternative": first.outcomes(), "the null": second.outcomes()})
     return first, second
+
+
+def factor_of(
+    alternative: pm.Model | xr.DataTree, null: Null, method: str = "auto", assume_normalised: bool = False
+) -> tuple[Callable[..., Evidence], tuple[str, str, str]]:
+    """The function of (settings, target, rng, bar) that estimates a factor, and the hypotheses in words."""
+    model = as_model(alternative)
+    check_has_data(model)
+    if (interval := interval_in(model, null)) is not None:
+        if method != "auto":
+            raise ValueError("An interval null chooses its own route. Leave out method=.")
+        return IntervalEstimator(Hypothesis(model, assume_normalised), interval), interval_hypotheses(
+            model, interval
+        )
+    first, second = hypotheses(model, null, assume_normalised)
+    check_has_data(second.model)
+    estimator = FactorEstimator(first, second, method)
+    return functools.partial(estimator, None), model_hypotheses(model, second.model)
 
 
 def evidence_settings(mcse: float, draws: int, max_draws: int, cores: int | None) -> Settings:
@@ -164,6 +186,7 @@ def _repeated(
 def marginal_likelihood(
     model: pm.Model | xr.DataTree,
     *,
+    method: str = "auto",
     mcse: float = DEFAULT_MCSE,
     repetitions: int = 1,
     draws: int = 1000,
@@ -173,12 +196,14 @@ def marginal_likelihood(
     random_seed: int | np.random.Generator | None = None,
     progress: bool | None = None,
 ) -> MarginalLikelihood:
-    """The marginal likelihood of any normalised, continuous PyMC model, by bridge sampling.
+    """The marginal likelihood of any normalised, continuous PyMC model.
 
     Parameters
     ----------
     model
         A model, or the fit of a builder's model, which is then sampled anew.
+    method : {"auto", "bridge", "importance"}
+        As in `bayes_factor`.
     mcse
         The Monte Carlo error of the log to reach. It allows for autocorrelation.
     repetitions
@@ -195,11 +220,12 @@ def marginal_likelihood(
     >>> marginal_likelihood(model, random_seed=1).log_value  # doctest: +SKIP
     -3782.37
     """
+    check_choice("method", method, [name for name in METHODS if name != "conditional"])
     settings = evidence_settings(mcse, draws, max_draws, cores)
     hypothesis = Hypothesis(as_model(model), assume_normalised)
     check_has_data(hypothesis.model)
     fields = _repeated(
-        lambda rng, bar: marginal(hypothesis, None, settings, mcse, rng, bar),
+        lambda rng, bar: marginal(hypothesis, None, settings, mcse, rng, bar, method=method),
         repetitions,
         random_seed,
         progress,
@@ -210,7 +236,7 @@ def marginal_likelihood(
 @checked_keywords
 def bayes_factor(
     alternative: pm.Model | xr.DataTree,
-    null: pm.Model | xr.DataTree | Mapping[str, Any],
+    null: Null,
     *,
     method: str = "auto",
     mcse: float = DEFAULT_MCSE,
@@ -228,27 +254,27 @@ def bayes_factor(
 
     Parameters
     ----------
-    alternative, null
-        Models, or fits of builders' models. The null may be a dict of what it fixes, such as ``{"x": 0}``.
-    method : {"auto", "bridge", "conditional"}
+    alternative
+        A model, or the fit of a builder's model.
+    null
+        The same, or a dict of what the null fixes, such as ``{"x": 0}`` or ``{"sd[subj: x]": 0}``. The keys
+        are those of `population_table`. A pair is an interval: ``{"x": (-0.02, 0.02)}`` sets outside against
+        inside, and ``{"x": (-math.inf, 0)}`` positive against negative, each with the model's prior cut to
+        its side. An interval may also be about a derived quantity, such as ``"effect_in_ms[x]"``.
+    method : {"auto", "bridge", "conditional", "importance"}
         "conditional" needs one fit, and serves a mixed model whose null fixes coefficients with normal
         priors: BF01 is the posterior mean of their exact conditional density at the null, over their
-        prior density there. "auto" takes it unless its weights are too uneven, as for extreme factors.
+        prior density there. "importance" needs no fit, and serves mixed and joint models whose group effects
+        are sampled. "auto" takes these unless their weights are too uneven, and else the bridge.
     mcse, repetitions, draws, max_draws, assume_normalised, cores, random_seed, progress
         As in `marginal_likelihood`.
 
     Examples
     --------
-    >>> print(bayes_factor(model, {"x": 0}, random_seed=1))  # doctest: +SKIP
-    BF10 = 0.96 (log -0.041 +- 0.006, conditional). Reliable.
+    >>> print(bayes_factor(model, {"x": 0}, random_seed=1).statement)  # doctest: +SKIP
     """
     check_choice("method", method, METHODS)
     settings = evidence_settings(mcse, draws, max_draws, cores)
-    contest = Contest(*hypotheses(alternative, null, assume_normalised), method)
-    for hypothesis in (contest.alternative, contest.null):
-        check_has_data(hypothesis.model)
-    return BayesFactor(
-        *_repeated(
-            lambda rng, bar: contest(None, settings, mcse, rng, bar), repetitions, random_seed, progress
-        )
-    )
+    once, words = factor_of(alternative, null, method, assume_normalised)
+    fields = _repeated(lambda rng, bar: once(settings, mcse, rng, bar), repetitions, random_seed, progress)
+    return BayesFactor(*fields + words)

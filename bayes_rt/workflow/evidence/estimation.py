@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from tqdm import tqdm
 
 from ...backend.graphs import Program
 from ...backend.threads import one_blas_thread
 from ...models.recipe import recipe_of
-from ...priors import Prior
+from ...priors import Prior, PriorTable
 from ..fitted import explained
 from ..normalisation import check_normalised
 from ..sampling.posterior import CompiledModel, Posterior
@@ -21,8 +22,16 @@ from ..simulation import Simulation, Simulator
 from .bridge import Estimate, bridge
 from .reweighting import MAX_PARETO_K, Reweighting
 from .same_data import outcomes_of
+from .sampled_effects import EffectsIntegral
 
-METHODS = ("auto", "bridge", "conditional")
+METHODS = ("auto", "bridge", "conditional", "importance")
+_NO_ROUTE = {
+    "conditional": "The conditional route needs a mixed model whose null only fixes coefficients with normal "
+    'priors, and a factor that is not extreme. Use method="auto".',
+    "importance": "The importance route needs a mixed or joint model whose group effects are sampled and "
+    'have a nearly normal posterior. Use method="auto".',
+}
+_MOST_REFINEMENTS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +57,14 @@ class Hypothesis:
     def compiled(self) -> CompiledModel:
         return CompiledModel(self.model)
 
+    @functools.cached_property
+    def effects_integral(self) -> EffectsIntegral | None:
+        """For a model whose group effects are sampled: the route that needs no sampler and no compiling."""
+        return EffectsIntegral.of(self.model)
+
+    def data(self, simulation: Simulation | None) -> Any:
+        return self.recipe.record.data if simulation is None else simulation.data
+
     def observations(self, simulation: Simulation | None) -> dict[str, np.ndarray]:
         if simulation is None:
             return {}
@@ -60,10 +77,14 @@ class Hypothesis:
         )
 
     def fit(
-        self, simulation: Simulation | None, settings: Settings, rng: np.random.Generator, bar: Any = None
+        self,
+        simulation: Simulation | None,
+        settings: Settings,
+        rng: np.random.Generator,
+        bar: tqdm | None = None,
     ) -> Run:
-        data = self.recipe.record.data if simulation is None else simulation.data
-        return run_sampler(Posterior(self.compiled, self.observations(simulation)), data, settings, rng, bar)
+        posterior = Posterior(self.compiled, self.observations(simulation))
+        return run_sampler(posterior, self.data(simulation), settings, rng, bar)
 
     def outcomes(self) -> dict[str, Any]:
         """What the model is a density of, in terms that a model of any other making can be held to."""
@@ -75,16 +96,16 @@ class Hypothesis:
             stated = outcomes_of(data)
             fields = [getattr(data, name, None) for name in ("scores", "times", "outcome", "correct")]
             arrays = [
-                own[own >= 0] if own.dtype.kind == "i" else own[~np.isnan(own)]
-                for own in fields
-                if own is not None
+                field[field >= 0] if field.dtype.kind == "i" else field[~np.isnan(field)]
+                for field in fields
+                if field is not None
             ]
         values = np.concatenate([np.zeros(0), *map(np.ravel, arrays)])
         return stated | {"the observed values or their scale": np.sort(values)}
 
 
 def refined(
-    run: Run, estimate: Callable[[Run], Estimate], target: float, rng: np.random.Generator, bar: Any
+    run: Run, estimate: Callable[[Run], Estimate], target: float, rng: np.random.Generator, bar: tqdm | None
 ) -> tuple[Run, Estimate]:
     """Draw more until the error is small enough or the budget is spent."""
     with one_blas_thread():
@@ -96,9 +117,9 @@ def refined(
     return run, found
 
 
-def _problems(run: Run, found: Estimate, target: float) -> tuple[str, ...]:
+def run_problems(run: Run | None, found: Estimate, target: float) -> tuple[str, ...]:
     short = f"The Monte Carlo error is {found.error:.3g}, above the {target:.3g} asked for; raise max_draws."
-    return (*run.verdict.problems, *([] if found.error <= target else [short]))
+    return (*(run.verdict.problems if run else ()), *([] if found.error <= target else [short]))
 
 
 def marginal(
@@ -107,17 +128,25 @@ def marginal(
     settings: Settings,
     target: float,
     rng: np.random.Generator,
-    bar: Any = None,
+    bar: tqdm | None = None,
     run: Run | None = None,
+    method: str = "auto",
 ) -> Evidence:
     """The log marginal likelihood, from a run of the model if there is one already."""
     if not hypothesis.model.free_RVs:
         compiled = hypothesis.compiled
         (value,) = Program([compiled.log_density])(compiled.given(hypothesis.observations(simulation)))
         return Evidence(Estimate(float(value), 0.0), (), "exact")
+    if run is None and method != "bridge" and (integral := hypothesis.effects_integral):
+        with one_blas_thread():
+            sampler = integral.sampler(hypothesis.data(simulation), rng)
+            if sampled := sampler.refine(target, settings.chains * settings.max_draws):
+                return Evidence(sampled, run_problems(None, sampled, target), "importance")
+    if method == "importance":
+        raise ValueError(_NO_ROUTE[method])
     run = run or hypothesis.fit(simulation, settings, rng, bar)
-    run, found = refined(run, lambda own: bridge(own, rng), target, rng, bar)
-    return Evidence(found, _problems(run, found, target), "bridge", run)
+    run, found = refined(run, lambda longer: bridge(longer, rng), target, rng, bar)
+    return Evidence(found, run_problems(run, found, target), "bridge", run)
 
 
 def is_nested(alternative: Hypothesis, null: Hypothesis) -> bool:
@@ -143,19 +172,19 @@ def is_nested(alternative: Hypothesis, null: Hypothesis) -> bool:
 
 
 def conditional(
-    run: Run, above: Any, below: Any, target: float, rng: np.random.Generator, bar: Any
+    run: Run, above: PriorTable, below: PriorTable, target: float, rng: np.random.Generator, bar: tqdm | None
 ) -> tuple[Run, Evidence | None]:
     """A Bayes factor between two sets of priors by reweighting one run, if that can be trusted."""
 
-    def estimate(own: Run) -> Estimate:
-        ratio = Reweighting(own).ratio(above, below)
+    def estimate(longer: Run) -> Estimate:
+        ratio = Reweighting(longer).ratio(above, below)
         # A hopeless estimate is given no error, so that no more is drawn for it.
         hopeful = ratio is not None and ratio.pareto_k <= MAX_PARETO_K and ratio.estimate.error < 3 * target
         return ratio.estimate if ratio is not None and hopeful else Estimate(math.nan, 0.0)
 
     run, found = refined(run, estimate, target, rng, bar)
     usable = math.isfinite(found.value) and found.error <= target
-    return run, Evidence(found, _problems(run, found, target), "conditional", run) if usable else None
+    return run, Evidence(found, run_problems(run, found, target), "conditional", run) if usable else None
 
 
 def difference(first: Evidence, second: Evidence) -> Evidence:
@@ -164,18 +193,47 @@ def difference(first: Evidence, second: Evidence) -> Evidence:
         first.estimate.value - second.estimate.value, math.hypot(first.estimate.error, second.estimate.error)
     )
     problems = (
-        *(f"Alternative: {own}" for own in first.problems),
-        *(f"Null: {own}" for own in second.problems),
+        *(f"Alternative: {problem}" for problem in first.problems),
+        *(f"Null: {problem}" for problem in second.problems),
     )
-    return Evidence(estimate, problems, "bridge")
+    methods = dict.fromkeys(side.method for side in (first, second) if side.method != "exact")
+    return Evidence(estimate, problems, " and ".join(methods) or "exact")
 
 
-class Contest:
+class FactorEstimator:
     """Two hypotheses whose Bayes factor is wanted for one data set after another."""
 
     def __init__(self, alternative: Hypothesis, null: Hypothesis, method: str = "auto") -> None:
         self.alternative, self.null, self.method = alternative, null, method
-        self.nested = method != "bridge" and is_nested(alternative, null)
+        self.nested = method in ("auto", "conditional") and is_nested(alternative, null)
+
+    def by_importance(
+        self,
+        simulation: Simulation | None,
+        error_wanted: Callable[[float], float],
+        most: int,
+        rng: np.random.Generator,
+    ) -> Evidence | None:
+        """The factor of two models with sampled effects, to an error that may depend on its log.
+
+        None for other models, and where the weights are too uneven.
+        """
+        integrals = self.alternative.effects_integral, self.null.effects_integral
+        if integrals[0] is None or integrals[1] is None:
+            return None
+        with one_blas_thread():
+            first = integrals[0].sampler(self.alternative.data(simulation), rng)
+            second = integrals[1].sampler(self.null.data(simulation), rng)
+            target = math.inf
+            for _ in range(_MOST_REFINEMENTS):
+                above, below = (side.refine(target / math.sqrt(2), most) for side in (first, second))
+                if above is None or below is None:
+                    return None
+                found = Estimate(above.value - below.value, math.hypot(above.error, below.error))
+                if found.error <= (wanted := error_wanted(found.value)):
+                    break
+                target = max(wanted, found.error / 3)
+        return Evidence(found, run_problems(None, found, wanted), "importance")
 
     def __call__(
         self,
@@ -183,21 +241,20 @@ class Contest:
         settings: Settings,
         target: float,
         rng: np.random.Generator,
-        bar: Any = None,
+        bar: tqdm | None = None,
     ) -> Evidence:
         run = found = None
         if self.nested:
             run = self.alternative.fit(simulation, settings, rng, bar)
-            priors = [own.recipe.record.priors for own in (self.alternative, self.null)]
+            priors = [side.recipe.record.priors for side in (self.alternative, self.null)]
             run, found = conditional(run, priors[0], priors[1], target, rng, bar)
         if found is not None:
             return found
         if self.method == "conditional":
-            raise ValueError(
-                "The conditional route needs a mixed model whose null only fixes coefficients with normal "
-                "priors, "
-                'and a factor that is not extreme. Use method="auto".'
-            )
+            raise ValueError(_NO_ROUTE[self.method])
         each = target / math.sqrt(2)
-        first = marginal(self.alternative, simulation, settings, each, rng, bar, run)
-        return difference(first, marginal(self.null, simulation, settings, each, rng, bar))
+        first = marginal(self.alternative, simulation, settings, each, rng, bar, run, self.method)
+        return difference(first, marginal(self.null, simulation, settings, each, rng, bar, None, self.method))
+
+
+Contest = FactorEstimator

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from arviz_stats.base import array_stats
 from pytensor.graph.traversal import ancestors
+from scipy import special
 
 from ...priors import Prior
 from ..sampling.sampler import Run
@@ -62,7 +63,7 @@ class Reweighting:
             columns = [(gradient - posterior.at(points + step)[1][:, places]) / step.sum() for step in steps]
             self._precision = np.stack(columns, axis=1) - np.diag(sd**-2.0)
             self._slope = gradient + (self._values - mean) / sd**2
-            self._own = self._log_integral(self.priors)
+            self._fitted_integral = self._log_integral(self.priors)
 
     def _log_integral(self, priors: Mapping[str, Any]) -> np.ndarray:
         """At each draw: the likelihood integrated over the coefficients' priors, over its value there."""
@@ -101,7 +102,7 @@ class Reweighting:
         exact = {name: prior for name, prior in changed.items() if name in self._exact}
         total = np.zeros(math.prod(self._shape))
         if exact and all(_normal(prior) or not isinstance(prior, Prior) for prior in exact.values()):
-            total += self._log_integral(self.priors | exact) - self._own
+            total += self._log_integral(self.priors | exact) - self._fitted_integral
             changed = {name: prior for name, prior in changed.items() if name not in exact}
         for name, prior in changed.items():
             if (ratio := self._prior_ratio(name, prior)) is None:
@@ -116,18 +117,39 @@ class Reweighting:
     def ratio(self, above: Mapping[str, Any], below: Mapping[str, Any] | None = None) -> Ratio | None:
         """The marginal likelihood under one set of priors over that under another, by default the run's."""
         both = (above, self.priors if below is None else below)
-        logs = [own for priors in both if (own := self.log_weights(priors)) is not None]
-        if len(logs) < 2:
+        first, second = map(self.log_weights, both)
+        return None if first is None or second is None else mean_ratio(first, second)
+
+    def conditional_masses(
+        self, name: str, lower: float, upper: float
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """At each draw, the log probability that a coefficient lies outside an interval, and inside it.
+
+        These are exact given the parameters that are not integrated out. None for any other name.
+        """
+        if name not in self._exact:
             return None
-        tops = [float(np.max(own)) for own in logs]
-        weights = [np.exp(own - top) for own, top in zip(logs, tops, strict=True)]
-        value = tops[0] - tops[1] + math.log(weights[0].mean() / weights[1].mean())
-        # Both means come from the same draws, so to first order the error is that of their difference.
-        error = relative_error(1 + weights[0] / weights[0].mean() - weights[1] / weights[1].mean())
-        return Ratio(Estimate(value, error), max(map(_pareto_k, weights)))
+        place = self._exact.index(name)
+        mean, sd = np.array([_normal(self.priors[key]) for key in self._exact]).T
+        row = np.linalg.inv(self._precision + np.diag(sd**-2.0))[:, place]
+        centre = self._values[:, place] + (row * (self._slope - (self._values - mean) / sd**2)).sum(1)
+        low, high = ((end - centre) / np.sqrt(row[:, place]) for end in (lower, upper))
+        outside = np.logaddexp(special.log_ndtr(low), special.log_ndtr(-high))
+        # Mirrored so that the interval lies in the lower tail, where the log of the CDF keeps its digits.
+        near, far = special.log_ndtr(np.where(low + high > 0, [-low, -high], [high, low]))
+        return outside.reshape(self._shape), (near + np.log(-np.expm1(far - near))).reshape(self._shape)
 
 
-def _pareto_k(weights: np.ndarray) -> float:
+def mean_ratio(above: np.ndarray, below: np.ndarray) -> Ratio:
+    """The ratio of two means over the same chains by draws, from the logs of their terms."""
+    first, second = np.exp(above - above.max()), np.exp(below - below.max())
+    value = float(above.max() - below.max()) + math.log(first.mean() / second.mean())
+    # Both means come from the same draws, so to first order the error is that of their difference.
+    error = relative_error(1 + first / first.mean() - second / second.mean())
+    return Ratio(Estimate(value, error), max(pareto_k(first), pareto_k(second)))
+
+
+def pareto_k(weights: np.ndarray) -> float:
     """The shape of the weights' upper tail; minus infinity if they are too even to have one."""
     if weights.max() < 5 * weights.mean():
         return -math.inf

@@ -1,9 +1,10 @@
 """A Bayes factor over a grid of priors."""
 
+import hashlib
 import itertools
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,18 +13,25 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
+from ...backend.graphs import Program
 from ...data import checked_keywords
-from ...priors import Prior, PriorTable, priors_from_dict
+from ...models.prior_listing import as_model, prior_of
+from ...models.recipe import recipe_of
+from ...priors import Prior, PriorTable, override_priors, priors_from_dict
 from ..resources import progress_bar, settled_seed
 from ..sampling.convergence import ConvergenceWarning
 from ..sampling.fits import check_has_data
 from ..sampling.sampler import Settings
-from .bayes_factors import DEFAULT_MAX_DRAWS, DEFAULT_MCSE, evidence_settings, hypotheses
+from .bayes_factors import DEFAULT_MAX_DRAWS, DEFAULT_MCSE, evidence_settings, factor_of, hypotheses
 from .bridge import Estimate
 from .estimation import Evidence, Hypothesis, difference, is_nested, marginal
+from .nulls import Null, interval_in, is_dict
 from .reweighting import MAX_PARETO_K, Ratio, Reweighting
+from .statements import exact_exp
 
 _MAX_POINTS = 2000
+
+type Build = Callable[[dict[str, Any]], pm.Model]
 
 
 class _Fits:
@@ -45,8 +53,9 @@ class _Fits:
                 if error <= self._target:
                     estimate = Estimate(evidence.estimate.value + ratio.estimate.value, error)
                     return Evidence(estimate, evidence.problems, "reweighted"), ratio.pareto_k
-        own = self._hypothesis
-        hypothesis = own if priors == own.recipe.record.priors else Hypothesis(own.recipe.rebuild(priors))
+        hypothesis = self._hypothesis
+        if priors != hypothesis.recipe.record.priors:
+            hypothesis = Hypothesis(hypothesis.recipe.rebuild(priors))
         # Part of the error is left for the weights that will start from this fit.
         evidence = marginal(hypothesis, None, self._settings, 0.8 * self._target, self._rng)
         self._fits.insert(0, (priors, evidence, None if evidence.run is None else Reweighting(evidence.run)))
@@ -61,7 +70,7 @@ def _trusted(ratio: Ratio | None, target: float) -> Ratio | None:
     )
 
 
-def _grid(vary: Mapping[str, Sequence[Any]]) -> list[PriorTable]:
+def _grid(vary: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     if not isinstance(vary, Mapping) or not vary:
         raise TypeError('vary= takes lists of priors by name, such as {"x": [prior_1, prior_2]}.')
     for name, priors in vary.items():
@@ -69,15 +78,114 @@ def _grid(vary: Mapping[str, Sequence[Any]]) -> list[PriorTable]:
             raise TypeError(f"vary[{name!r}] must be a list of priors, not {priors!r}.")
     if (size := math.prod(map(len, vary.values()))) > _MAX_POINTS:
         raise ValueError(f"The grid has {size:,} points, and the limit is {_MAX_POINTS:,}.")
-    return [
-        priors_from_dict(dict(zip(vary, point, strict=True))) for point in itertools.product(*vary.values())
+    return [dict(zip(vary, point, strict=True)) for point in itertools.product(*vary.values())]
+
+
+def _reweighted(
+    model: pm.Model,
+    null: Null,
+    grid: list[PriorTable],
+    settings: Settings,
+    mcse: float,
+    rng: np.random.Generator,
+) -> Iterator[tuple[Evidence, float]]:
+    """The factor and the Pareto k at each point, for two models that builders made."""
+    full, reduced = hypotheses(model, null)
+    stated, other = full.recipe.record.priors, reduced.recipe.record.priors
+    shared = {
+        name
+        for name in grid[0]
+        if prior_of(model, name) == prior_of(reduced.model, name)
+        and (prior_of(model, name) is not None or full.recipe.builder is reduced.recipe.builder)
+    }
+    # The builder refuses an unknown name, or an unsuitable prior, before anything is drawn.
+    kinds = {(name, _kind(prior)): prior for point in grid for name, prior in point.items()}
+    for (name, kind), prior in kinds.items():
+        if kind != _kind(stated.get(name)):
+            full.recipe.rebuild({name: prior})
+    fits = [_Fits(hypothesis, settings, mcse / math.sqrt(2), rng) for hypothesis in (full, reduced)]
+    direct = Reweighting(full.fit(None, settings, rng)) if is_nested(full, reduced) else None
+    for point in grid:
+        priors = override_priors(stated, point), other | {name: point[name] for name in shared}
+        if direct is not None and (ratio := _trusted(direct.ratio(*priors), mcse)):
+            yield Evidence(ratio.estimate, direct.run.verdict.problems, "reweighted"), ratio.pareto_k
+        else:
+            (first, first_k), (second, second_k) = fits[0].marginal(priors[0]), fits[1].marginal(priors[1])
+            method = "fitted" if "fitted" in (first.method, second.method) else "reweighted"
+            yield replace(difference(first, second), method=method), max(first_k, second_k)
+
+
+def fingerprint(model: pm.Model) -> bytes:
+    """Seeded draws of a model's variables and their densities, which differ between any two models."""
+    variables = [*model.free_RVs, *model.observed_RVs]
+    densities = [pm.logp(rv, model.rvs_to_values[rv], warn_rvs=False) for rv in model.observed_RVs]
+    values = Program(variables + densities)({}, np.random.default_rng(0))
+    return hashlib.sha256(b"".join(np.asarray(value).tobytes() for value in values)).digest()
+
+
+def _built(build: Build, null: Null | Build, grid: list[dict[str, Any]]) -> list[tuple[pm.Model, Null]]:
+    """The alternative and the null at each point, once `build` is seen to use what it is given."""
+    models = [build(dict(point)) for point in grid]
+    for model in models:
+        recipe_of(model)
+    nulls: list[Null] = []
+    for model, point in zip(models, grid, strict=True):
+        if is_dict(null) and interval_in(model, null) is None:
+            nulls.append(build({**point, **null}))
+        else:
+            nulls.append(null(dict(point)) if callable(null) and not isinstance(null, pm.Model) else null)
+    prints = [
+        (fingerprint(model), fingerprint(other) if isinstance(other, pm.Model) else None)
+        for model, other in zip(models, nulls, strict=True)
     ]
+    if any(first == second for first, second in prints):
+        raise ValueError(
+            "The null is the same model as the alternative. build(priors) must use every key of priors, and "
+            "fix a parameter whose value there is a number."
+        )
+    for name in grid[0]:
+        rest = [repr({**point, name: None}) for point in grid]
+        if len({repr(point[name]) for point in grid}) > 1 and len(set(zip(rest, prints, strict=True))) == len(
+            set(rest)
+        ):
+            raise ValueError(
+                f"build(priors) gives the same model for every prior of {name!r}. Use priors[{name!r}]."
+            )
+    return list(zip(models, nulls, strict=True))
+
+
+def _factors(
+    alternative: pm.Model | xr.DataTree | Build,
+    null: Null | Build,
+    grid: list[dict[str, Any]],
+    settings: Settings,
+    mcse: float,
+    rng: np.random.Generator,
+) -> Iterator[tuple[Evidence, float]]:
+    if callable(alternative) and not isinstance(alternative, pm.Model):
+        pairs = _built(alternative, null, grid)
+    elif callable(null) and not isinstance(null, pm.Model):
+        raise TypeError("The null can be a function of the priors only if the alternative is one too.")
+    else:
+        model, tables = as_model(alternative), [priors_from_dict(point) for point in grid]
+        check_has_data(model)
+        if recipe_of(model).builder is None:
+            raise ValueError(
+                "Priors can be changed by name only in a model as a bayes_rt builder made it. For your own, "
+                "pass a function build(priors) that returns it."
+            )
+        if interval_in(model, null) is None:
+            yield from _reweighted(model, null, tables, settings, mcse, rng)
+            return
+        pairs = [(recipe_of(model).rebuild(table), null) for table in tables]
+    for once, _ in [factor_of(*pair) for pair in pairs]:
+        yield replace(once(settings, mcse, rng), method="fitted"), -math.inf
 
 
 @checked_keywords
 def sensitivity(
-    alternative: pm.Model | xr.DataTree,
-    null: pm.Model | xr.DataTree | Mapping[str, Any],
+    alternative: pm.Model | xr.DataTree | Build,
+    null: Null | Build,
     vary: Mapping[str, Sequence[Any]],
     *,
     mcse: float = DEFAULT_MCSE,
@@ -95,7 +203,9 @@ def sensitivity(
     Parameters
     ----------
     alternative, null
-        A builder's model or fit, and its null as in `bayes_factor`.
+        A builder's model or fit, and its null as in `bayes_factor`. For your own model, the alternative is a
+        function ``build(priors)``, which gets a dict with one entry of each list in `vary`. A null that fixes
+        values is then ``build(priors | null)``; the null may also be a function of its own.
     vary
         Lists of priors by name. A prior that the two models share, such as the intercept's, changes in
         both; one in which they differ changes in the alternative only.
@@ -106,7 +216,7 @@ def sensitivity(
     -------
     DataFrame
         A row for each combination: its priors, `bf10`, `log_bf10`, `mcse`, `method`, `pareto_k` (NaN
-        where no weights had a tail) and `reliable`.
+        where no weights had a tail) and `reliable`. A factor beyond the range of floats is a Decimal.
 
     Examples
     --------
@@ -115,43 +225,18 @@ def sensitivity(
     """
     grid = _grid(vary)
     settings = evidence_settings(mcse, draws, max_draws, cores)
-    (full, reduced) = hypotheses(alternative, null)
-    check_has_data(full.model)
-    own, other = full.recipe.record.priors, reduced.recipe.record.priors
-    shared = {
-        name
-        for name in vary
-        if own.get(name) == other.get(name) and (name in own or full.recipe.builder is reduced.recipe.builder)
-    }
-    # The builder refuses an unknown name, or an unsuitable prior, before anything is drawn.
-    kinds = {(name, _kind(prior)): prior for point in grid for name, prior in point.items()}
-    for (name, kind), prior in kinds.items():
-        if kind != _kind(own.get(name)):
-            full.recipe.rebuild({name: prior})
-
     seed = settled_seed(random_seed)
-    rng, rows = np.random.default_rng(seed), []
-    problems: list[str] = []
-    fits = [_Fits(hypothesis, settings, mcse / math.sqrt(2), rng) for hypothesis in (full, reduced)]
-    direct = Reweighting(full.fit(None, settings, rng)) if is_nested(full, reduced) else None
+    factors = _factors(alternative, null, grid, settings, mcse, np.random.default_rng(seed))
+    rows, problems = [], list[str]()
     with progress_bar(progress, "Sensitivity", "priors", len(grid)) as bar:
-        for point in grid:
-            priors = own | point, other | {name: point[name] for name in shared}
-            if direct is not None and (ratio := _trusted(direct.ratio(*priors), mcse)):
-                found = Evidence(ratio.estimate, direct.run.verdict.problems, "reweighted")
-                pareto_k = ratio.pareto_k
-            else:
-                (first, first_k) = fits[0].marginal(priors[0])
-                (second, second_k) = fits[1].marginal(priors[1])
-                method = "fitted" if "fitted" in (first.method, second.method) else "reweighted"
-                found = replace(difference(first, second), method=method)
-                pareto_k = max(first_k, second_k)
+        for point, (found, pareto_k) in zip(grid, factors, strict=True):
             problems += found.problems
-            rows.append([*point.values(), *found.estimate, found.method, pareto_k, not found.problems])
+            log_bf10 = found.estimate.value
+            bf10 = math.exp(log_bf10) if abs(log_bf10) < 700 else exact_exp(log_bf10)
+            priors = [Prior.from_dict(value) if _is_spec(value) else value for value in point.values()]
+            rows.append([*priors, bf10, *found.estimate, found.method, pareto_k, not found.problems])
             bar.update()
-    table = pd.DataFrame(rows, columns=[*vary, "log_bf10", "mcse", "method", "pareto_k", "reliable"])
-    with np.errstate(over="ignore"):
-        table.insert(len(vary), "bf10", np.exp(table["log_bf10"]))
+    table = pd.DataFrame(rows, columns=[*vary, "bf10", "log_bf10", "mcse", "method", "pareto_k", "reliable"])
     table["pareto_k"] = table["pareto_k"].replace(-math.inf, math.nan)
     table.attrs = {"varied": list(vary), "random_seed": seed}
     if problems:
@@ -161,6 +246,10 @@ def sensitivity(
             stacklevel=3,
         )
     return table
+
+
+def _is_spec(value: object) -> bool:
+    return isinstance(value, Mapping) and "distribution" in value
 
 
 def _kind(prior: Any) -> Any:
