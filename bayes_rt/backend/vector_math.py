@@ -1,14 +1,15 @@
-"""Elementary functions in plain arithmetic. Loops over them vectorise; loops over libm's do not."""
+"""Elementary functions in plain arithmetic. Loops over them vectorise; loops over libm's do not.
+
+`exp`, `log` and `split_exponent` take lanes as well as numbers.
+"""
 
 import math
-from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
-from scipy.special import log_ndtr
+from scipy.special import erfcx, log_ndtr
 
 from .kernels import exact, inline
+from .lanes import at_least, at_most, from_bits, to_bits
 
 LOG_2 = math.log(2)
 LOG_2PI = math.log(2 * math.pi)
@@ -20,26 +21,10 @@ _EXP_SERIES = tuple(1 / math.factorial(n) for n in range(12))
 _SQRT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 
 
-def _reinterpret(source: Any, target: Any) -> Any:
-    @intrinsic
-    def cast(context: Any, value: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.bitcast(arguments[0], context.get_value_type(target))
-
-        return target(source), emit
-
-    return cast
-
-
-_bits = _reinterpret(types.float64, types.int64)
-_real = _reinterpret(types.int64, types.float64)
-
-
 @exact
 def exp(x: float) -> float:
     """exp(x) to a relative 1e-14. Arguments are held to +-700, so it is never 0 or infinite."""
-    x = -700.0 if x < -700.0 else x
-    x = 700.0 if x > 700.0 else x
+    x = at_most(at_least(x, -700.0), 700.0)
     shifted = x * (1 / LOG_2) + _ROUNDER
     power = shifted - _ROUNDER
     r = x - power * _LOG_2_HIGH - power * _LOG_2_LOW
@@ -49,20 +34,26 @@ def exp(x: float) -> float:
     low = c[0] + c[1] * r + r2 * (c[2] + c[3] * r)
     middle = c[4] + c[5] * r + r2 * (c[6] + c[7] * r)
     high = c[8] + c[9] * r + r2 * (c[10] + c[11] * r)
-    return (low + r4 * (middle + r4 * high)) * _real((_bits(shifted) + 1023) << 52)
+    return (low + r4 * (middle + r4 * high)) * from_bits((to_bits(shifted) + 1023) << 52)
+
+
+@exact
+def split_exponent(x: float) -> tuple[float, float]:
+    """A positive, finite x as a factor between 0.7 and 1.42, and the log of the power of 2 that is left."""
+    power = (to_bits(x) - _SQRT_HALF_BITS) >> 52
+    return from_bits(to_bits(x) - (power << 52)), (from_bits(power + to_bits(_ROUNDER)) - _ROUNDER) * LOG_2
 
 
 @exact
 def log(x: float) -> float:
     """log(x) of a positive, finite x, to 1e-15."""
-    power = (_bits(x) - _SQRT_HALF_BITS) >> 52
-    mantissa = _real(_bits(x) - (power << 52))
+    mantissa, rest = split_exponent(x)
     s = (mantissa - 1) / (mantissa + 1)
     s2 = s * s
     s4 = s2 * s2
     low = 2 + s2 * (2 / 3) + s4 * (2 / 5 + s2 * (2 / 7))
     high = 2 / 9 + s2 * (2 / 11) + s4 * (2 / 13 + s2 * (2 / 15) + s4 * (2 / 17))
-    return s * (low + s4 * s4 * high) + (_real(power + _bits(_ROUNDER)) - _ROUNDER) * LOG_2
+    return s * (low + s4 * s4 * high) + rest
 
 
 @inline
@@ -90,6 +81,24 @@ def log_normal_cdf(z: float) -> tuple[float, float]:
     square, cube = 3 * rise - 2 * start - end, start + end - 2 * rise
     value = _CDF_VALUES[k] + t * (start + t * (square + t * cube))
     return value, (start + t * (2 * square + 3 * t * cube)) * (1 / _CDF_STEP)
+
+
+_TAIL_SERIES = tuple(
+    np.polynomial.Chebyshev.interpolate(lambda t: 0.5 * erfcx((4 / t - 4) / math.sqrt(2)) / t, 13, (0, 1))
+    .convert(kind=np.polynomial.Polynomial)
+    .coef.round(12)
+    .tolist()
+)
+
+
+@inline
+def normal_tail_ratio(z: float) -> float:
+    """Phi(-z) exp(z^2 / 2) to a relative 1e-9, for z >= 0. It reads no table, and so takes lanes."""
+    t, c = 4.0 / (4.0 + z), _TAIL_SERIES
+    t2 = t * t
+    t4 = t2 * t2
+    low = c[0] + c[1] * t + t2 * (c[2] + c[3] * t) + t4 * (c[4] + c[5] * t + t2 * (c[6] + c[7] * t))
+    return t * (low + t4 * t4 * (c[8] + c[9] * t + t2 * (c[10] + c[11] * t) + t4 * (c[12] + c[13] * t)))
 
 
 @inline
