@@ -1,18 +1,85 @@
-"""Running a PyTensor graph with NumPy, and telling whether two graphs are the same computation."""
+"""Running a PyTensor graph with NumPy."""
 
-import hashlib
+import functools
+import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pytensor.scalar as ps
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Constant
-from pytensor.graph.op import HasInnerGraph, Op
+from pytensor.graph.op import Op
 from pytensor.graph.traversal import toposort
 from pytensor.link.c.op import COp
-from pytensor.scalar import ScalarOp
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.type import RandomType
+
+from .graph_keys import digest as digest
+
+# The function from a node's inputs to its outputs.
+type Step = Callable[[list[Any], np.random.Generator | None], list[Any]]
+
+# PyTensor would run these in a Python loop over the elements.
+_ON_ARRAYS: dict[type, Callable[..., Any]] = {
+    ps.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))),
+    ps.Log1mexp: lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
+    ps.Add: lambda *terms: functools.reduce(np.add, terms),
+    ps.Mul: lambda *factors: functools.reduce(np.multiply, factors),
+    ps.Second: lambda x, y: np.broadcast_arrays(x, y)[1].copy(),
+    ps.Clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
+    ps.Reciprocal: np.reciprocal,
+    ps.Identity: np.array,
+    ps.Cast: np.array,
+}
+
+
+def _on_arrays(scalar_op: Any) -> Callable[..., Any] | None:
+    if type(scalar_op) in _ON_ARRAYS:
+        return _ON_ARRAYS[type(scalar_op)]
+    if (spec := getattr(scalar_op, "nfunc_spec", None)) is None:
+        return None
+    return pkgutil.resolve_name(":".join(spec[0].rsplit(".", 1)) if "." in spec[0] else f"numpy:{spec[0]}")
+
+
+def numpy_step(node: Any) -> Step:
+    """A node run as directly as NumPy can."""
+    op = node.op
+    if isinstance(op, OpFromGraph):
+        inner = Program(op.inner_outputs)
+        return lambda inputs, rng: inner(dict(zip(op.inner_inputs, inputs, strict=True)), rng)
+    if isinstance(op, Elemwise) and len(node.outputs) == 1 and (function := _on_arrays(op.scalar_op)):
+        if node.outputs[0].dtype == "float64":
+            return lambda inputs, rng: [np.asarray(function(*[np.asarray(x, float) for x in inputs]), float)]
+        if node.outputs[0].dtype == "bool":
+            return lambda inputs, rng: [np.asarray(function(*inputs), bool)]
+    return checking_step(node)
+
+
+def checking_step(node: Any) -> Step:
+    """A node run by PyTensor's own Python code, which checks shapes."""
+    op = node.op
+    if isinstance(op, OpFromGraph):
+        inner = Program(op.inner_outputs, step=checking_step)
+        return lambda inputs, rng: inner(dict(zip(op.inner_inputs, inputs, strict=True)), rng)
+
+    def performed(inputs: list[Any], rng: np.random.Generator | None) -> list[Any]:
+        outputs = [[None] for _ in node.outputs]
+        op.perform(node, inputs, outputs)
+        return [value for (value,) in outputs]
+
+    def through_thunk(inputs: list[Any], rng: np.random.Generator | None) -> list[Any]:
+        storage = {variable: [value] for variable, value in zip(node.inputs, inputs, strict=True)}
+        storage |= {variable: [None] for variable in node.outputs}
+        computed = {variable: [variable not in node.outputs] for variable in storage}
+        op.make_thunk(node, storage, computed, [], impl="py")()
+        return [storage[variable][0] for variable in node.outputs]
+
+    # Most operations' thunks only call `perform`, and cost more to make than to run.
+    if type(op).make_thunk not in (Op.make_thunk, COp.make_thunk):
+        return through_thunk
+    op.prepare_node(node, None, None, "py")
+    return performed
 
 
 class Program:
@@ -21,10 +88,12 @@ class Program:
     That takes milliseconds where compiling takes seconds. It keeps no state, so threads may share it.
     """
 
-    def __init__(self, outputs: Sequence[Any], inputs: Iterable[Any] = ()) -> None:
+    def __init__(
+        self, outputs: Sequence[Any], inputs: Iterable[Any] = (), step: Callable[[Any], Step] = numpy_step
+    ) -> None:
         self._outputs = list(outputs)
         self._nodes = list(toposort(self._outputs, blockers=list(inputs)))
-        self._steps = [_step(node) for node in self._nodes]
+        self._steps = [step(node) for node in self._nodes]
         self._last_use = {variable: node for node in self._nodes for variable in node.inputs}
         for variable in self._outputs:
             self._last_use.pop(variable, None)
@@ -50,63 +119,3 @@ class Program:
                     out: result for out, result in zip(node.outputs, results, strict=True) if out not in given
                 }
             return [value_of(variable) for variable in self._outputs]
-
-
-def _step(node: Any) -> Callable[[list[Any], np.random.Generator | None], list[Any]]:
-    """The function from a node's inputs to its outputs."""
-    op = node.op
-    if isinstance(op, OpFromGraph):
-        inner = Program(op.inner_outputs)
-        return lambda inputs, rng: inner(dict(zip(op.inner_inputs, inputs, strict=True)), rng)
-
-    def performed(inputs: list[Any], rng: np.random.Generator | None) -> list[Any]:
-        outputs = [[None] for _ in node.outputs]
-        op.perform(node, inputs, outputs)
-        return [value for (value,) in outputs]
-
-    def through_thunk(inputs: list[Any], rng: np.random.Generator | None) -> list[Any]:
-        storage = {variable: [value] for variable, value in zip(node.inputs, inputs, strict=True)}
-        storage |= {variable: [None] for variable in node.outputs}
-        computed = {variable: [variable not in node.outputs] for variable in storage}
-        op.make_thunk(node, storage, computed, [], impl="py")()
-        return [storage[variable][0] for variable in node.outputs]
-
-    # Most operations' thunks only call `perform`, and cost more to make than to run.
-    if type(op).make_thunk not in (Op.make_thunk, COp.make_thunk):
-        return through_thunk
-    op.prepare_node(node, None, None, "py")
-    return performed
-
-
-def _describe_op(op: Any) -> str:
-    kind = f"{type(op).__module__}.{type(op).__qualname__}"
-    if hasattr(op, "scalar_op"):
-        return f"{kind} {_describe_op(op.scalar_op)} {getattr(op, '_props', tuple)()[1:]} {op}"
-    inner = digest(op.inner_outputs, op.inner_inputs) if isinstance(op, HasInnerGraph) else ""
-    # Only a library's own operations are known by their name and properties; its version is in the key.
-    known = kind.startswith(("pytensor.", "pymc.", "bayes_rt.")) and (
-        inner or isinstance(op, ScalarOp) or hasattr(op, "__props__")
-    )
-    if not known or inner is None:
-        return f"{kind} at 0x"
-    properties = [getattr(op, name) for name in getattr(op, "__props__", ())]
-    return f"{kind} {op} {inner} {properties} {getattr(op, 'info', '')}"
-
-
-def digest(outputs: Sequence[Any], inputs: Sequence[Any]) -> str | None:
-    """A key that equal computations share across processes; None if some of the code is unknown."""
-    numbers = {variable: n for n, variable in enumerate(inputs)}
-    lines = [repr(variable.type) for variable in inputs]
-
-    def name(variable: Any) -> str:
-        if isinstance(variable, Constant):
-            data = variable.data
-            return f"{variable.type!r} {data.tobytes().hex() if isinstance(data, np.ndarray) else data!r}"
-        return str(numbers.setdefault(variable, len(numbers)))
-
-    for node in toposort(outputs, blockers=inputs):
-        lines.append(
-            f"{_describe_op(node.op)} {[name(variable) for variable in (*node.inputs, *node.outputs)]}"
-        )
-    text = "\n".join([*lines, *map(name, outputs)])
-    return None if " at 0x" in text else hashlib.sha256(text.encode()).hexdigest()

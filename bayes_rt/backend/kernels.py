@@ -1,16 +1,7 @@
-"""How kernels are compiled and cached, and how data reach them."""
+"""What a kernel is written with: its decorators, its packed data and the C signature of a density."""
 
-import ast
-import contextlib
 import ctypes
-import functools
-import hashlib
-import inspect
-import pkgutil
-import subprocess
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
@@ -18,10 +9,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, is_jitted
-from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS
+from numba.extending import intrinsic
 
-from .threads import one_blas_thread, usable_cores
+from .jit import CFunction, callee, entry_point
+from .threads import one_blas_thread
 
 # Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
 OPTIONS: dict[str, Any] = {
@@ -30,61 +21,36 @@ OPTIONS: dict[str, Any] = {
     "nogil": True,
     "_nrt": True,
 }
-_INTERNAL = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-
-
-@functools.cache
-def code_of(module: Any) -> bytes:
-    """A module's code, without its comments and layout."""
-    return ast.dump(ast.parse(Path(module.__file__).read_bytes())).encode()
-
-
-@functools.cache
-def _kernel_sources(module: Any) -> frozenset[bytes]:
-    """The code of a module and of every module whose kernels it imports."""
-    used = {inspect.getmodule(value.py_func) for value in vars(module).values() if is_jitted(value)}
-    sources = [_kernel_sources(other) for other in used - {module}]
-    return frozenset({code_of(module)}).union(*sources)
-
-
-def cached(function: Callable[..., Any]) -> Callable[..., Any]:
-    """File a function's machine code in PyTensor's cache, under the source of all that it can call.
-
-    Numba's own cache looks at one file only, and would keep stale code when a callee changes.
-    """
-    sources = sorted(_kernel_sources(inspect.getmodule(function)) | {code_of(sys.modules[__name__])})
-    CACHED_SRC_FUNCTIONS[function] = hashlib.sha256(b"".join(sources)).hexdigest()
-    return function
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls."""
-    return numba.njit(cached(function), cache=True, no_cfunc_wrapper=True, **OPTIONS)
+    return entry_point(function, OPTIONS)
 
 
 def step(function: Callable[..., Any]) -> Any:
     """Compile a part of a kernel that allocates arrays."""
-    return numba.njit(cached(function), cache=True, **_INTERNAL)
+    return callee(function, OPTIONS)
 
 
 def loop(function: Callable[..., Any]) -> Any:
     """Compile a part of a kernel that allocates nothing, so that its slices cost no reference counts."""
-    return numba.njit(function, **_INTERNAL | {"_nrt": False})
+    return callee(function, OPTIONS | {"_nrt": False})
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a few lines into their caller, where they can vectorise with its loop."""
-    return numba.njit(function, **_INTERNAL | {"_nrt": False, "forceinline": True})
+    return callee(function, OPTIONS | {"_nrt": False, "forceinline": True})
 
 
 def exact(function: Callable[..., Any]) -> Any:
     """Like `inline`, for arithmetic that must stay in the order written."""
-    return numba.njit(function, **_INTERNAL | {"_nrt": False, "forceinline": True, "fastmath": {"contract"}})
+    return callee(function, OPTIONS | {"_nrt": False, "forceinline": True, "fastmath": {"contract"}})
 
 
 def view(function: Callable[..., Any]) -> Any:
     """Like `inline`, for a function that returns a view of memory that numba does not own."""
-    return numba.njit(function, **_INTERNAL | {"forceinline": True})
+    return callee(function, OPTIONS | {"forceinline": True})
 
 
 def pack(arrays: Sequence[Any]) -> np.ndarray:
@@ -132,41 +98,11 @@ def small_integers(packed: Any, index: int) -> np.ndarray:
 SIGNATURE = types.float64(types.voidptr, types.voidptr, types.voidptr, types.voidptr)
 
 
-class Density:
-    """A log density with its gradient, compiled when first needed and called by its address.
-
-    A graph that calls it by address does not compile its code a second time.
-    """
+class Density(CFunction):
+    """A log density with its gradient. A graph calls it by address, so it compiles once for all models."""
 
     def __init__(self, function: Callable[..., float]) -> None:
-        self._function = cached(function)
-        self.name = f"{function.__module__}.{function.__qualname__}"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pkgutil.resolve_name, (self.name,)
-
-    def __repr__(self) -> str:
-        return self.name
-
-    @functools.cached_property
-    def _compiled(self) -> Any:
-        return numba.cfunc(SIGNATURE, cache=True, **OPTIONS)(self._function)
-
-    @contextlib.contextmanager
-    def compiling_aside(self) -> Iterator[None]:
-        """Let another process put this density in the cache meanwhile. Within one, numba compiles in turn."""
-        if "_compiled" in vars(self) or usable_cores() < 2:
-            yield
-            return
-        code = f"import pkgutil; pkgutil.resolve_name({self.name!r}).address"
-        quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        # If it fails, nothing is lost: this process then compiles the density itself.
-        with subprocess.Popen([sys.executable, "-c", code], **quiet):
-            yield
-
-    @property
-    def address(self) -> int:
-        return int(self._compiled.address)
+        super().__init__(function, SIGNATURE, OPTIONS)
 
 
 _C_DENSITY = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 4)

@@ -68,7 +68,7 @@ def _compile_derive(op: Derive, node: Any, **_: Any) -> tuple[Any, None]:
     return derive, None
 
 
-class _CallDensity(Op):
+class CallDensity(Op):
     """A compiled density's value and gradient in one pass."""
 
     __props__ = ()
@@ -89,8 +89,8 @@ class _CallDensity(Op):
         return [DisconnectedType()(), gradient, DisconnectedType()()]
 
 
-@dispatch.register_funcify_default_op_cache_key(_CallDensity)
-def _compile_call(op: _CallDensity, node: Any, **_: Any) -> Any:
+@dispatch.register_funcify_default_op_cache_key(CallDensity)
+def _compile_call(op: CallDensity, node: Any, **_: Any) -> Any:
     @dispatch.numba_njit
     def call_density(address: Any, parameters: Any, data: Any) -> Any:
         # Both vectors are fresh results of other operations, and so contiguous.
@@ -129,4 +129,4 @@ def log_density(density: Density, parameters: Sequence[Any], arrange: Any, data:
     """
     joined = pt.concatenate([pt.as_tensor(part).astype("float64").ravel() for part in parameters])
     address = Derive(functools.partial(_address, density), "int64", 0)()
-    return _CallDensity()(address, joined, Derive(arrange, "int64", 1)(*data))[0]
+    return CallDensity()(address, joined, Derive(arrange, "int64", 1)(*data))[0]

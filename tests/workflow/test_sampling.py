@@ -17,7 +17,6 @@ from scipy import stats
 from simulated import mean, rating_scale, sd
 
 import bayes_rt as brt
-from bayes_rt.backend import compilation
 from bayes_rt.models.builders import rebuild
 from bayes_rt.models.recipe import recipe_of
 from bayes_rt.models.record import likelihood_draws, read_record
@@ -151,18 +150,13 @@ def test_the_progress_bar_counts_draws(capsys):
     assert "/4600" in capsys.readouterr().err
 
 
-def test_other_data_and_other_prior_values_compile_nothing_but_another_graph_does(pcm_fit, monkeypatch):
+def test_other_data_and_other_prior_values_compile_nothing():
     known = posterior_of(brt.pcm(rating_scale(brt.pcm, 200, 4, 3, seed=1)[0])).address
     priors = {"difficulty": brt.Prior("Normal", mu=1, sigma=5)}
     assert (
         posterior_of(brt.pcm(rating_scale(brt.pcm, 77, 9, 5, seed=2, missing=0.2)[0], priors=priors)).address
         == known
     )
-    # A new process has only the disk.
-    monkeypatch.setattr(compilation, "_COMPILED", {})
-    monkeypatch.setattr(compilation, "compile_graph", None)
-    assert posterior_of(brt.pcm(rating_scale(brt.pcm, 50, 3, 3, seed=3)[0])).size == 7
-    monkeypatch.undo()
     first = posterior_of(regression(10.0))
     second = posterior_of(regression(2.0))
     change = stats.norm(0, 2).logpdf([1, 1]).sum() - stats.norm(0, 10).logpdf([1, 1]).sum()

@@ -173,11 +173,15 @@ def starting_points(
 
 
 def find_modes(
-    posterior: Posterior, stated: list[dict], mirror: Mirror, rng: np.random.Generator
+    posterior: Posterior,
+    stated: list[dict],
+    mirror: Mirror,
+    rng: np.random.Generator,
+    n_starts: int = _N_STARTS,
 ) -> list[Mode]:
     """The modes reached from several starts, heaviest first. Mirror images count as one."""
     modes: list[Mode] = []
-    for start in starting_points(posterior, stated, rng, _N_STARTS):
+    for start in starting_points(posterior, stated, rng, n_starts):
         around, point = modes[0].gaussian if modes else None, start
         for attempt in range(8):
             # The first climb is in the model's own coordinates, so that no known mode draws it in.

@@ -14,10 +14,9 @@ from pytensor.graph.basic import Constant
 from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
 
-from ...backend.compilation import address_table, compile_density
-from ...backend.graphs import Program
-from ...backend.kernels import call, evaluate, kernel
-from ...backend.threads import one_blas_thread
+from ...backend.graph_density import GraphDensity
+from ...backend.graphs import Program, checking_step
+from ...backend.kernels import evaluate
 from ...models.recipe import Arrays, recipe_of
 
 # Draws are taken through a graph in batches of about this many numbers.
@@ -46,12 +45,7 @@ class CompiledModel:
         }
         with model:
             self.log_density = self.with_swappable(model.logp())
-        self.density: Any
-        self.density, cut = (
-            compile_density(self.log_density, self.variables) if self.variables else (None, [])
-        )
-        self.data_program = Program(cut)
-        self.data_types = [variable.dtype for variable in cut]
+        self.density = GraphDensity(self.log_density, self.variables) if self.variables else None
 
     def given(self, data: Mapping[str, np.ndarray]) -> dict[Any, np.ndarray]:
         """Data by name as values of the graph's variables."""
@@ -95,14 +89,6 @@ class CompiledModel:
         return steps
 
 
-@kernel
-def _evaluate_rows(
-    address: int, points: np.ndarray, table: np.ndarray, values: np.ndarray, gradients: np.ndarray
-) -> None:
-    for n in range(points.shape[0]):
-        values[n] = call(address, points[n].ctypes.data, gradients[n].ctypes.data, table.ctypes.data)
-
-
 class Posterior:
     """The log posterior density, with every constant and Jacobian, for one data set.
 
@@ -119,22 +105,18 @@ class Posterior:
         if compiled.density is None:
             raise ValueError("The model has no free variable: every parameter is fixed.")
         self._given = compiled.given(self.data)
-        self._arrays = [
-            np.asarray(value, dtype, order="C")
-            for value, dtype in zip(compiled.data_program(self._given), compiled.data_types, strict=True)
-        ]
         start = self._unconstrained({})
         if compiled.recipe.family is None:
             # Compiled code does not check shapes, so a user's own graph is run once in a way that does.
             with contextlib.suppress(pm.logprob.utils.ParameterValueError):
-                Program([compiled.log_density])(
+                Program([compiled.log_density], step=checking_step)(
                     self._given | dict(zip(compiled.variables, start, strict=True))
                 )
         self.shapes = [np.shape(value) for value in start]
         self._bounds = np.cumsum([0, *map(math.prod, self.shapes)])
         self.size = int(self._bounds[-1])
-        self.address = compiled.density.address
-        self.table = address_table(self.shapes, self._arrays)
+        self._density = compiled.density.bind(self.shapes, self._given)
+        self.address, self.table = self._density.address, self._density.table
 
     def with_data(self, data: Mapping[str, np.ndarray]) -> "Posterior":
         return Posterior(self.compiled, self.data | dict(data))
@@ -150,10 +132,7 @@ class Posterior:
 
     def at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The same for each row of a matrix."""
-        points = np.require(points, float, ["C", "W"])
-        values, gradients = np.empty(len(points)), np.zeros(points.shape)
-        with one_blas_thread():
-            _evaluate_rows(self.address, points, self.table, values, gradients)
+        values, gradients = self._density.at(points)
         valid = np.isfinite(values) & np.isfinite(gradients).all(1)
         gradients[~valid] = 0
         return np.where(valid, values, -np.inf), gradients

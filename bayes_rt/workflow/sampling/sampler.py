@@ -140,8 +140,8 @@ def _draw(
         rng,
         settings.cores,
         bar.update if shown else None,
-        tune=tune,
-        draws=draws,
+        num_tune=tune,
+        num_draws=draws,
         target_accept=settings.target_accept or _USUAL_RATE,
         # This integrator is exact for a standard normal, which allows half again as long a step.
         exact_normal_trajectory=gaussians[0] is not None,
