@@ -90,13 +90,21 @@ def test_a_flat_item_and_a_copied_item_are_found():
     frame["q2"] = frame.q2.where(rng.random(1500) > 0.3, frame.q1)
     frame = with_holes(rng, frame, 0.2)
     fit = brt.item_fit(table, frame)
-    assert (fit.drop(index="q2", columns="n_answered").idxmax() == "q0").all() and fit.infit_t["q0"] > 5
+    assert (fit.drop(index="q2").filter(regex="fit|rmsd").idxmax() == "q0").all() and fit.infit_t["q0"] > 5
     assert brt.local_dependence(table, frame).query("flag")[["item_1", "item_2"]].values.tolist() == [
         ["q1", "q2"]
     ]
     means = brt.observed_means(table, frame).query("item == 'q0'")
     assert means.observed_lower.iloc[0] > means.expected.iloc[0]
     assert means.observed_upper.iloc[-1] < means.expected.iloc[-1]
+
+
+def test_steep_items_are_not_taken_for_dependent_ones():
+    rng = np.random.default_rng(10)
+    table = random_table(rng, ["rasch"] * 6).assign(difficulty=0.0)
+    frame = answers(rng, table.assign(discrimination=[1.6, 1.6, 1, 1, 1, 1]), rng.normal(size=4000))
+    pair = brt.local_dependence(table, frame).iloc[0]
+    assert pair.z > 4 and pair.q3 < 0 and not pair.flag
 
 
 @pytest.mark.parametrize(("persons", "repeats"), [(100, 60), (2000, 60)])
@@ -153,7 +161,7 @@ def test_an_item_that_nobody_answered_has_no_figures():
     rng = np.random.default_rng(8)
     table = random_table(rng, MIXED)
     frame = answers(rng, table, rng.normal(size=50)).assign(q1=np.nan)
-    assert brt.item_fit(table, frame).loc["q1"].drop("n_answered").isna().all()
+    assert brt.item_fit(table, frame).loc["q1"].drop(["n_answered", "flag"]).isna().all()
     assert len(brt.local_dependence(table, frame)) == 3
     assert set(brt.observed_means(table, frame).item) == {"q0", "q2", "q3"}
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from given_fits import fit_at, simulated
 from hypothesis import given
 from hypothesis import strategies as st
 from item_oracle import answers, curves, expected_total, on_new_scale, random_table, table_of
@@ -239,6 +240,30 @@ def test_anchor_check_recovers_the_correlation_of_the_traits(correlation):
     assert check.passed == (correlation == 1)
     two = brt.anchor_check(data, "listening*", subtests={"l": "listening*", "s": "speaking*"})
     np.testing.assert_allclose(two.eigenvalues, [1 + check.correlation, 1 - check.correlation])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_anchors_that_rest_on_the_prior_stay_out_of_the_constants(method):
+    rng = np.random.default_rng(10)
+    record, values, _ = simulated(rng, "gpcm", 500, [2] * 6 + [3])
+    truth = brt.item_table(fit_at(record, values))
+    reference = on_new_scale(truth, 1 / 1.12, -0.3 / 1.12).drop(columns=["count", "n_answered"])
+    scores, intercept = record.data.scores.copy(), values["intercept"].copy()
+    # All get the first item right, all but two the second, and the prior puts both far out.
+    scores[:, 0], scores[:, 1], intercept[:2] = 1, np.arange(500) > 1, (7, 6)
+    if method.startswith("mean"):
+        scores[:, 6], intercept[-1] = scores[:, 6].clip(max=1), -6
+    changed = replace(record, data=record.data.with_outcomes(scores))
+    fit = fit_at(changed, values | {"intercept": intercept}, rng, 50, 1e-5)
+    for new in (fit, brt.item_table(fit)):
+        link = brt.link(new, reference, method)
+        np.testing.assert_allclose([link.A, link.B], [1.12, 0.3], atol=1e-3)
+        assert link.anchors.rests_on_prior.tolist() == [True] * 2 + [False] * 5
+        assert "one score: 'item1', 'item2'" in repr(link)
+        back = brt.link(reference, new, method)
+        np.testing.assert_allclose(back.A, 1 / 1.12, atol=1e-3)
+    with pytest.raises(ValueError, match=r"Too few anchors.*'item1', 'item2' cannot serve"):
+        brt.link(fit, reference, method, anchors="item[1-4]")
 
 
 def test_unusable_anchors_get_a_message_and_a_remedy(table):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from ...backend.threads import one_blas_thread
 from ...data import checked_keywords
 from ...data.names import whole_number
 from ..persons.answers import Answers, ByGroup, Scoring, prepare
@@ -13,13 +14,15 @@ from ..persons.patterns import compact, score_moments
 from ..persons.score_posteriors import ScorePosteriors, score_posteriors
 from ..persons.wle import weighted_likelihood
 from ..summaries import DEFAULT_PROB, interval_ends
-from .bank import ItemSource
+from .bank import ItemBank, ItemSource, item_bank
+from .score_groups import NEGLIGIBLE_RMSD, score_group_fit
 
 # Far from an item its variance underflows, and so do the residuals that are divided by it.
 _LEAST_VARIANCE = 1e-100
 
 
 @checked_keywords
+@one_blas_thread()
 def item_fit(
     source: ItemSource,
     data: Answers = None,
@@ -28,7 +31,7 @@ def item_fit(
     ability_sd: ByGroup = None,
     covariates: Any = None,
 ) -> pd.DataFrame:
-    """Infit and outfit mean squares of each item, by two definitions.
+    """How well each item fits: infit and outfit, and S-X2 by score group.
 
     With E and V the mean and variance of the score at an ability, over the persons who answered::
 
@@ -37,7 +40,8 @@ def item_fit(
 
     Both are 1 for an item that fits. Above 1 its scores are noisier than its curve, and below 1 steeper;
     0.7 to 1.3 is a common tolerance. Outfit reacts to a few surprises far from the item. An item with a free
-    discrimination has absorbed most of what infit measures.
+    discrimination has absorbed most of what infit measures, so read S-X2 there: it sets the item's scores
+    against the model's in each group of persons with one sum score, and sees a curve of the wrong shape.
 
     Parameters
     ----------
@@ -57,6 +61,11 @@ def item_fit(
           short test these lie below 1, because the WLE was fitted to the same scores.
         - ``infit_t``, ``outfit_t``, ``infit_at_wle_t``, ``outfit_at_wle_t``: the Wilson-Hilferty standardised
           values, roughly N(0, 1). In a large sample they pass 2 for misfit too small to matter.
+        - ``s_x2``, ``s_x2_df``, ``s_x2_p_value``, ``rmsea``: as in mirt's ``itemfit``. A person with missing
+          answers is judged given the sum of their own answers, in the group of their expected full score.
+        - ``rmsd``: the size of the misfit, as the root mean square gap between the groups' observed and
+          expected mean scores beyond chance, in shares of the highest score.
+        - ``flag``: the p-value is below 0.05, as it is for one sound item in 20, and ``rmsd`` is above 0.02.
 
     Examples
     --------
@@ -65,6 +74,25 @@ def item_fit(
     [1.0, 1.0]
     """
     scoring = prepare(source, data, ability_mean, ability_sd, covariates)
+    owners, items = scoring.data.item_of_column, pd.Index(scoring.data.base_items, name="item")
+    estimated = _n_parameters(item_bank(source, 20), items) if data is None else np.zeros(len(items), int)
+    table = mean_squares(scoring, owners).join(score_group_fit(scoring, owners, estimated))
+    table["flag"] = (table["s_x2_p_value"] < 0.05) & (table["rmsd"] > NEGLIGIBLE_RMSD)
+    return table.set_axis(items)
+
+
+def _n_parameters(bank: ItemBank, items: pd.Index) -> np.ndarray:
+    """How many parameters of each item differ between a fit's draws."""
+    bank = bank.select(items)
+    steps = np.where(np.array(bank.models) == "rsm", 1, bank.n_categories - 1)
+    located, sloped = (
+        np.ptp(values, axis=0) > 0 for values in (bank.item_means(bank.difficulty), bank.discrimination)
+    )
+    return located * steps + sloped
+
+
+def mean_squares(scoring: Scoring, owners: np.ndarray) -> pd.DataFrame:
+    """Infit and outfit of sets of columns, such as those of an item or a rater; `owners` numbers the sets."""
     expected, plugged = np.zeros((2, len(scoring.bank.items), 6))
     for block in score_posteriors(scoring):
         by_item = np.split(block.counts(), block.grid.starts[1:-1])
@@ -75,9 +103,11 @@ def item_fit(
         answered = (scores >= 0) & ~np.isnan(wle)
         moments = score_moments(scoring.bank.probabilities(item, wle[answered])[0])
         plugged[item] = _sums(scores[None, answered], np.ones((1, answered.sum())), *moments)
-    columns = {"n_answered": (scoring.data.scores >= 0).sum(0)}
-    columns |= _mean_squares(expected, "") | _mean_squares(plugged, "_at_wle")
-    return pd.DataFrame(columns, pd.Index(scoring.bank.items, name="item"))
+    members = owners == np.arange(owners.max() + 1)[:, None]
+    columns = {"n_answered": members @ (scoring.data.scores >= 0).sum(0)}
+    return pd.DataFrame(
+        columns | _mean_squares(members @ expected, "") | _mean_squares(members @ plugged, "_at_wle")
+    )
 
 
 def _sums(
@@ -103,6 +133,7 @@ def _mean_squares(sums: np.ndarray, suffix: str) -> dict[str, np.ndarray]:
 
 
 @checked_keywords
+@one_blas_thread()
 def observed_means(
     source: ItemSource,
     data: Answers = None,

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtr
 
+from ...backend.threads import one_blas_thread
 from ...data import checked_keywords
 from ...data.limits import check_size
 from ...data.names import check_share
@@ -16,11 +17,13 @@ from ..persons.answers import Answers, ByGroup, prepare
 from ..persons.patterns import compact
 from ..persons.score_posteriors import ScorePosteriors, score_posteriors
 from .bank import ItemSource
+from .posterior_covariance import covariance_factors
 
 _MAX_ITEMS = 5000
 
 
 @checked_keywords
+@one_blas_thread()
 def local_dependence(
     source: ItemSource,
     data: Answers = None,
@@ -39,8 +42,9 @@ def local_dependence(
 
     Q3 is negative without any dependence, most of all between the steepest items, so no one cut-off has a
     known false-alarm rate. The test uses each person's posterior expectation of the product of the two
-    residuals, whose mean is exactly 0 in a model that holds. Read ``flag`` for whether there is dependence
-    and ``q3_adjusted`` for its size, where 0.2 is commonly taken to matter.
+    residuals, whose mean is exactly 0 in a model that holds. Two items that are steeper than their curves
+    raise it too, so a flag also needs the residuals themselves to go together. Read ``flag`` for whether
+    there is dependence and ``q3_adjusted`` for its size, where 0.2 is commonly taken to matter.
 
     Parameters
     ----------
@@ -54,7 +58,8 @@ def local_dependence(
     DataFrame
         A row per pair that someone answered, in the order of the items: ``item_1``, ``item_2``, ``n``,
         ``q3``, ``q3_adjusted``, the test's ``z``, its one-sided ``p_value`` for positive dependence, and
-        ``flag``, by Holm's correction for the number of pairs. Fewer than three persons give NaN.
+        ``flag``: significant after Holm's correction for the number of pairs, with both Q3s above 0.
+        Fewer than three persons give NaN.
 
     Examples
     --------
@@ -79,16 +84,17 @@ def local_dependence(
     # occurred, and the sample's when none did.
     variance = np.maximum(sums["sample_variance"], sums["model_variance"])[pairs]
     z = sums["evidence"][pairs] / np.sqrt(np.where((n > 2) & (variance > 0), variance, np.nan))
+    adjusted = q3 - (np.average(q3[known], weights=n[known]) if known.any() else np.nan)
     return pd.DataFrame(
         {
             "item_1": items[pairs[0]],
             "item_2": items[pairs[1]],
             "n": n.round().astype(int),
             "q3": q3,
-            "q3_adjusted": q3 - (np.average(q3[known], weights=n[known]) if known.any() else np.nan),
+            "q3_adjusted": adjusted,
             "z": z,
             "p_value": ndtr(-z),
-            "flag": _holm(ndtr(-z), alpha),
+            "flag": _holm(ndtr(-z), alpha) & (q3 > 0) & (adjusted > 0),
         }
     )
 
@@ -124,7 +130,7 @@ def _add_pairs(block: ScorePosteriors, sums: dict[str, np.ndarray]) -> None:
     add("product", residual, residual)
 
     # A person's expected product of two residuals is the sum, over these parts, of the two items' product.
-    swings = _swings(block)
+    swings = covariance_factors(grid, weights, mean)
     parts = [masked(scores - (weights @ mean.T)[rows]), *(masked(swing[rows]) for swing in swings)]
     for part in parts:
         add("evidence", part, part)
@@ -133,28 +139,3 @@ def _add_pairs(block: ScorePosteriors, sums: dict[str, np.ndarray]) -> None:
         add("sample_variance", both, both, 1 if left is right else 2)
     left_over = masked(np.maximum(weights @ variance.T - (swings**2).sum(0), 0)[rows])
     add("model_variance", left_over, left_over)
-
-
-def _swings(block: ScorePosteriors) -> np.ndarray:
-    """Factors, of shape (n, rows, items), of each row's posterior covariance of the items' expected scores.
-
-    They are the curves' coefficients on polynomials that are orthonormal under the row's posterior, which
-    takes a few numbers for each item where the covariance itself would take one for each pair.
-    """
-    grid, weights, curves = block.grid, block.weights, block.grid.moments[0]
-    centre = weights.mean(0) @ grid.ability
-    x = (grid.ability - centre) / block.scoring.prior_sd.max()
-    y = grid.general
-    basis = np.array([x, y, x * x, x * y, y * y] if block.scoring.has_general else [x, x**2, x**3, x**4])
-    size = len(basis)
-    means = weights @ basis.T
-    curve_means = weights @ curves.T
-    gram = (weights @ (basis[:, None] * basis).reshape(size**2, -1).T).reshape(-1, size, size)
-    values, vectors = np.linalg.eigh(gram - means[:, None] * means[..., None])
-    # A narrow posterior cannot tell the high powers from the low ones, and does not need them.
-    floor = 1e-12 * np.trace(gram, axis1=1, axis2=2)[:, None]
-    scale = np.where(values > floor, np.maximum(values, floor) ** -0.5, 0)
-    moved = np.stack(
-        [weights @ (curves * f).T - means[:, [n]] * curve_means for n, f in enumerate(basis)], axis=1
-    )
-    return np.moveaxis((vectors * scale[:, None]).mT @ moved, 1, 0)

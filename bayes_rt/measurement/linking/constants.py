@@ -52,8 +52,8 @@ def shares_unit(new: ItemBank, reference: ItemBank) -> bool:
     return set(new.models + reference.models) <= set(RASCH_FAMILY)
 
 
-def check_anchors(new: ItemBank, reference: ItemBank, criterion: Criterion) -> None:
-    """Stop where the criterion would give constants without meaning."""
+def check_anchors(new: ItemBank, reference: ItemBank, criterion: Criterion, informed: np.ndarray) -> None:
+    """Stop where the criterion would give constants without meaning. `informed` is as for `constants`."""
     method = criterion.method
     if method not in MOMENT_METHODS:
         points = criterion.theta[criterion.weights > 0]
@@ -66,6 +66,11 @@ def check_anchors(new: ItemBank, reference: ItemBank, criterion: Criterion) -> N
             if criterion.symmetric:
                 _check_reach(new.mean(), points, "new")
         return
+    if not informed.any():
+        raise ValueError(
+            f"Every step of the anchors borders on a score that hardly anyone got, so {method} would rest on "
+            "the prior. Pass method='stocking_lord' or 'haebara'."
+        )
     for side, bank in (("new", new.mean()), ("reference", reference.mean())):
         slopes = bank.discrimination[0]
         flat = np.flatnonzero(slopes < _FLAT * np.quantile(slopes, 0.75))
@@ -76,7 +81,8 @@ def check_anchors(new: ItemBank, reference: ItemBank, criterion: Criterion) -> N
                 f"wreck {method}. Pass exclude={[new.items[j] for j in flat]}, "
                 "or method='stocking_lord' or 'haebara'."
             )
-        if method == "mean_sigma" and not shares_unit(new, reference) and np.ptp(bank.difficulty) < 1e-8:
+        spread = np.ptp(bank.difficulty[:, informed])
+        if method == "mean_sigma" and not shares_unit(new, reference) and spread < 1e-8:
             raise ValueError(
                 f"The anchors' difficulties do not vary in the {side} form, and mean_sigma divides by "
                 "their SD. Choose another method=."
@@ -93,17 +99,23 @@ def _check_reach(bank: ItemBank, points: np.ndarray, side: str) -> None:
 
 
 def constants(
-    new: ItemBank, reference: ItemBank, criterion: Criterion, used: np.ndarray | None = None
+    new: ItemBank,
+    reference: ItemBank,
+    criterion: Criterion,
+    used: np.ndarray | None = None,
+    informed: np.ndarray | bool = True,
 ) -> tuple[np.ndarray, np.ndarray]:
     """A and B for each draw of two banks that hold the same anchors in the same order.
 
     `used`, of shape (draws, anchors), says which anchors count in each draw; all by default.
+    `informed` says which steps rest on data. The moment methods pass over the others, which the curves hardly
+    feel.
     """
     used = np.ones(new.discrimination.shape) if used is None else used.astype(float)
     A = np.average(new.discrimination, 1, used) / np.average(reference.discrimination, 1, used)
     free = not shares_unit(new, reference)
     if criterion.method in MOMENT_METHODS:
-        counted = used[:, new.step_items]
+        counted = used[:, new.step_items] * informed
         before, after = new.difficulty, reference.difficulty
         means = [np.average(values, 1, counted) for values in (before, after)]
         if free and criterion.method == "mean_sigma":

@@ -6,6 +6,7 @@ from scipy import stats
 
 from ..items.bank import ItemBank
 from .constants import Criterion, constants, shares_unit
+from .purification import purify
 
 # The chance that any of a link's sound anchors is called significant.
 FALSE_ALARM = 0.05
@@ -18,14 +19,12 @@ NEGLIGIBLE_GAP = 0.03
 def drift(new: ItemBank, reference: ItemBank, criterion: Criterion, used: np.ndarray) -> pd.DataFrame:
     """Per anchor: gap, slope_z, level_z, p_value and flagged.
 
-    A drifting anchor pulls the link towards itself and away from the others, so the worst are set aside
-    and all are judged again, until none of the rest is flagged or half are gone. The link used for
-    this is the same whatever the user's method, and so are the flags.
+    The link that they are judged by is the same whatever the user's method, and so are the flags.
     """
     haebara = Criterion("haebara", criterion.theta, criterion.weights)
     exact = [np.ptp(bank.intercept[:, bank.starts[:-1]], axis=0) == 0 for bank in (new, reference)]
-    trusted, fewest = used.copy(), max(2, (used.sum() + 1) // 2)
-    while True:
+
+    def judge(trusted: np.ndarray) -> pd.DataFrame:
         table = _curve_gaps(new.mean(), reference.mean(), haebara, trusted)
         table["p_value"] = _p_values(new, reference, trusted, ~(exact[0] & exact[1]))
         # Given values have errors too, of unknown size, which only the anchors' own scatter shows.
@@ -33,11 +32,9 @@ def drift(new: ItemBank, reference: ItemBank, criterion: Criterion, used: np.nda
         significant = ~(table["p_value"] >= FALSE_ALARM / len(used))
         # Of two anchors that disagree, neither is the one at fault.
         table["flagged"] = outlying & significant & (table["gap"] > NEGLIGIBLE_GAP) & (len(used) > 2)
-        suspects = table[table["flagged"] & trusted].sort_values(["p_value", "gap"], ascending=[True, False])
-        worst = suspects.index[: max(0, min((len(suspects) + 3) // 4, trusted.sum() - fewest))]
-        if not len(worst):
-            return table
-        trusted[worst] = False
+        return table
+
+    return purify(judge, used)[0]
 
 
 def _robust_z(values: np.ndarray) -> np.ndarray:

@@ -1,15 +1,22 @@
 """Test forms as linking sees them: draws in a random order, and anchors matched between two forms."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from ...data.names import counted, listing, unknown_name
+from ...data.tests.item_tables import ItemTable, read_item_table
 from ...models.record import item_model_draws, read_record, spaced
 from ..items.bank import ItemBank, ItemSource, check_max_draws, item_bank
+
+# With fewer persons than this on one side of it, a step is placed by its prior as much as by the data.
+# In a small calibration one in fifty will do, since all its steps are uncertain.
+_ENOUGH_PERSONS, _ENOUGH_SHARE = 5, 0.02
 
 type Names = str | Iterable[object]
 
@@ -22,7 +29,18 @@ class Form:
     bank: ItemBank
     fit: xr.DataTree | None
     draws: np.ndarray  # the position of each of the bank's draws in its source
+    counts: Mapping[str, np.ndarray]  # by estimated item, the persons with each score, where known
     shared: frozenset[str] = frozenset()  # its anchors, excluded ones too
+
+    def informed(self, items: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Which of these items, and which of their steps, rest on the data and not on the prior."""
+        bank, whole, steps = self.bank.select(items), [], []
+        for name, size in zip(bank.items, bank.n_categories, strict=True):
+            counts = self.counts.get(name, np.full(size, _ENOUGH_PERSONS))
+            enough = np.clip(_ENOUGH_SHARE * counts.sum(), 1, _ENOUGH_PERSONS)
+            whole.append(counts.sum() - counts.max() >= enough)
+            steps += list(np.minimum(counts[:-1], counts[1:]) >= enough)
+        return np.array(whole, bool), np.array(steps, bool)
 
     def populations(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Ability's mean and SD, of shape (draws, groups), and each group's share; N(0, 1) for a table."""
@@ -53,6 +71,10 @@ def paired_forms(
     Paired in the order drawn, their errors would cancel.
     """
     check_max_draws(max_draws)
+    sources = {
+        name: read_item_table(source) if isinstance(source, pd.DataFrame | str | os.PathLike) else source
+        for name, source in sources.items()
+    }
     banks = [item_bank(source) for source in sources.values()]
     size = min((bank.n_draws for bank in banks if bank.n_draws > 1), default=1)
     size = min(size, max_draws or size)
@@ -60,8 +82,22 @@ def paired_forms(
     forms = []
     for (name, source), bank in zip(sources.items(), banks, strict=True):
         draws = rng.permutation(np.resize(spaced(bank.n_draws, size), size))
-        forms.append(Form(name, bank.at(draws), source if isinstance(source, xr.DataTree) else None, draws))
+        fit = source if isinstance(source, xr.DataTree) else None
+        forms.append(Form(name, bank.at(draws), fit, draws, _counts(source, bank)))
     return forms
+
+
+def _counts(source: ItemSource, bank: ItemBank) -> Mapping[str, np.ndarray]:
+    if not isinstance(source, xr.DataTree):
+        return source.counts if isinstance(source, ItemTable) else {}
+    data, estimated = read_record(source).data, np.ptp(bank.item_means(bank.difficulty), axis=0) > 0
+    return {
+        item: np.bincount(scores[scores >= 0], minlength=size)
+        for item, scores, size, free in zip(
+            data.items, data.scores.T, data.n_categories, estimated, strict=True
+        )
+        if free
+    }
 
 
 def pick_items(names: Names, valid: Iterable[str], kind: str = "item") -> list[str]:
@@ -112,13 +148,15 @@ def check_comparable(new: ItemBank, reference: ItemBank) -> None:
         )
 
 
-def check_enough(count: int, min_anchors: int, new: Form, reference: Form) -> None:
+def check_enough(count: int, min_anchors: int, new: Form, reference: Form, on_prior: Iterable[str]) -> None:
     """Stop when too few anchors are left to link by."""
     if count < max(min_anchors, 1):
         remedy = ", or lower min_anchors= to accept a link that cannot be checked" if count else ""
+        unused = listing(on_prior)
+        cause = f"{unused} cannot serve, since nearly all persons had one score. " if unused else ""
         raise ValueError(
             f"Too few anchors: forms {new.name!r} and {reference.name!r} have {counted(count, 'anchor')} in "
-            f"use, and a link needs {max(min_anchors, 1)}. Anchors are matched by name "
+            f"use, and a link needs {max(min_anchors, 1)}. {cause}Anchors are matched by name "
             f"({listing(new.bank.items, 3)} against {listing(reference.bank.items, 3)}). "
             f"Pair other names with anchors={{'new': 'reference'}}{remedy}."
         )

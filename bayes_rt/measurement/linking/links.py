@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ...data.names import check_choice, checked_keywords, counted, listing
 from ..items.bank import ItemBank, ItemSource
 from ..summaries import DEFAULT_PROB, interval_ends, summarise
-from .constants import Criterion, ability_grid, check_anchors, constants
+from .constants import MOMENT_METHODS, Criterion, ability_grid, check_anchors, constants
 from .drift import drift
 from .forms import Form, Names, check_comparable, check_enough, match_anchors, paired_forms, pick_items
 
@@ -26,6 +26,8 @@ class AnchorSet:
     criterion: Criterion
     A: np.ndarray
     B: np.ndarray
+    on_prior: np.ndarray  # per anchor: whether the data of either form say next to nothing about it
+    informed: np.ndarray  # per step: whether it rests on data in both forms
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,6 +91,7 @@ class Link:
         """One row per anchor, indexed by its name in the new form.
 
         - ``reference_item``; ``used``, which is False for an excluded anchor.
+        - ``rests_on_prior``: nearly all persons of a form had one score, so the anchor is never used.
         - ``discrimination_`` and ``difficulty_`` (the mean over steps), each as ``new``, ``linked`` and
           ``reference``, with SDs and intervals.
         - ``gap``: the root mean square distance between its curves P(Y >= k) after linking.
@@ -101,6 +104,7 @@ class Link:
         """
         pair = self.anchor_set
         columns: dict[str, object] = {"reference_item": pair.reference.items, "used": pair.used}
+        columns["rests_on_prior"] = pair.on_prior
         banks = {"new": pair.new, "linked": pair.new.rescaled(pair.A, pair.B), "reference": pair.reference}
         for side, bank in banks.items():
             columns |= summarise(f"discrimination_{side}", bank.discrimination, self.prob)
@@ -133,8 +137,12 @@ class Link:
         for name, row in self.constants.iterrows():
             spread = f"SD {row['sd']:.4f}, {self.prob:.0%} interval {row['lower']:.4f} to {row['upper']:.4f}"
             lines.append(f"{name} = {row['mean']:.4f}" + (f" ({spread})" if len(self.A_draws) > 1 else ""))
-        if not pair.used.all():
-            lines.append(f"Excluded: {listing(names[~pair.used])}.")
+        if len(excluded := names[~pair.used & ~pair.on_prior]):
+            lines.append(f"Excluded: {listing(excluded)}.")
+        if pair.on_prior.any():
+            lines.append(
+                f"Left out, since nearly all persons had one score: {listing(names[pair.on_prior])}."
+            )
         if len(drifting := names[pair.used & self.anchors["flagged"].to_numpy()]):
             lines.append(f"Drifting but used: {listing(drifting)}. See .anchors, or pass exclude='flagged'.")
         return "\n".join(lines)
@@ -143,11 +151,15 @@ class Link:
 def _leave_one_out(pair: AnchorSet) -> tuple[np.ndarray, np.ndarray]:
     """The constants without each anchor in turn: their means, moved as the link of the mean items moves."""
     size = len(pair.used)
-    if pair.used.sum() < (3 if pair.criterion.method == "mean_sigma" else 2):
+    moments = pair.criterion.method in MOMENT_METHODS
+    serving = pair.used & ((pair.new.item_means(1.0 * pair.informed) > 0) | (not moments))
+    if serving.sum() < (3 if pair.criterion.method == "mean_sigma" else 2):
         return np.full(size, np.nan), np.full(size, np.nan)
     used = np.vstack([pair.used & ~np.eye(size, dtype=bool), pair.used])
     copies = np.zeros(size + 1, int)
-    A, B = constants(pair.new.mean().at(copies), pair.reference.mean().at(copies), pair.criterion, used)
+    A, B = constants(
+        pair.new.mean().at(copies), pair.reference.mean().at(copies), pair.criterion, used, pair.informed
+    )
     return pair.A.mean() + A[:-1] - A[-1], pair.B.mean() + B[:-1] - B[-1]
 
 
@@ -161,21 +173,34 @@ def _anchor_set(
 ) -> AnchorSet:
     """Link two neighbours. With `exclude` None, the flagged anchors are left out."""
     sizes = [dict(zip(form.bank.items, form.bank.n_categories, strict=True)) for form in (new, reference)]
-    # An excluded anchor stays in the table of anchors, unless its curves cannot be compared.
-    listed = {a: b for a, b in pairs.items() if a not in (exclude or ()) or sizes[0][a] == sizes[1][b]}
+    varied = new.informed(pairs)[0] & reference.informed(pairs.values())[0]
+    # An anchor that is left out stays in the table of anchors, unless its curves cannot be compared.
+    listed = {
+        a: b
+        for (a, b), serves in zip(pairs.items(), varied, strict=True)
+        if (serves and a not in (exclude or ())) or sizes[0][a] == sizes[1][b]
+    }
     ours = new.bank.select(listed)
     theirs = reference.bank.select(listed.values())
-    used = ~np.isin(ours.items, exclude or [])
+    (our_items, our_steps), (their_items, their_steps) = (
+        new.informed(listed),
+        reference.informed(listed.values()),
+    )
+    on_prior = ~(our_items & their_items)
+    used = ~np.isin(ours.items, exclude or []) & ~on_prior
 
     def in_use() -> tuple[ItemBank, ItemBank]:
-        check_enough(int(used.sum()), fewest, new, reference)
+        check_enough(int(used.sum()), fewest, new, reference, np.array(ours.items)[on_prior])
         return ours.select(np.array(ours.items)[used]), theirs.select(np.array(theirs.items)[used])
 
     check_comparable(*in_use())
     if exclude is None:
-        used = ~drift(ours, theirs, criterion, used)["flagged"].to_numpy()
-    check_anchors(*in_use(), criterion)
-    return AnchorSet(ours, theirs, used, criterion, *constants(*in_use(), criterion))
+        used = used & ~drift(ours, theirs, criterion, used)["flagged"].to_numpy()
+    informed = our_steps & their_steps
+    steps = informed[used[ours.step_items]]
+    check_anchors(*in_use(), criterion, steps)
+    A, B = constants(*in_use(), criterion, informed=steps)
+    return AnchorSet(ours, theirs, used, criterion, A, B, on_prior, informed)
 
 
 @checked_keywords
@@ -255,11 +280,11 @@ def link_forms(
 
 def identity_link(form: Form, criterion: Criterion, prob: float) -> Link:
     """A form's link to its own scale."""
-    own = form.bank.select(name for name in form.bank.items if name in form.shared)
-    one, zero = np.ones(own.n_draws), np.zeros(own.n_draws)
-    return Link(
-        form, form, one, zero, AnchorSet(own, own, np.ones(len(own.items), bool), criterion, one, zero), prob
-    )
+    anchors = form.bank.select(name for name in form.bank.items if name in form.shared)
+    one, zero = np.ones(anchors.n_draws), np.zeros(anchors.n_draws)
+    used, informed = form.informed(anchors.items)
+    pair = AnchorSet(anchors, anchors, used, criterion, one, zero, ~used, informed)
+    return Link(form, form, one, zero, pair, prob)
 
 
 def _match_all(
@@ -300,6 +325,9 @@ def link(
     From fits, each pair of posterior draws is linked, which gives the posterior of A and B. The fits must
     be of different persons. A table's values count as exact. When all anchors are rasch, pcm or rsm items
     in both forms, A is 1 (or the ratio of the two tables' D).
+
+    An anchor on which nearly all persons of a form had one score rests on its prior, and is left out. So is,
+    in the moment methods, a step beside a score that hardly anyone got.
 
     Parameters
     ----------

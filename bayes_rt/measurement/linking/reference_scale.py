@@ -18,7 +18,7 @@ from .links import Link, check_link
 
 # The columns of a table of persons that are points on the ability scale, and those that are lengths on it.
 _POINTS = r"ability(_lower|_upper|_pv\d+)?|wle"
-_LENGTHS = r"ability_sd|wle_se|link_error"
+_LENGTHS = r"ability_sd|wle_se|wle_sd|link_error"
 
 
 def linked_items(link: Link) -> pd.DataFrame:
@@ -82,12 +82,12 @@ def linked_scores(link: Link, scores: pd.DataFrame | ArrayLike) -> pd.DataFrame:
         raise ValueError(
             "These scores have been linked already. For several steps use link_forms(chain=True)."
         )
-    own = table["ability"].to_numpy(float)
+    before = table["ability"].to_numpy(float)
     table, _ = _converted(table, link.A, link.B)
     if len(link.A_draws) == 1:
         return table.assign(link_error=np.nan)
     (var_a, cov), (_, var_b) = np.cov(link.A_draws, link.B_draws)
-    table["link_error"] = np.sqrt(np.maximum(var_a * own**2 + 2 * cov * own + var_b, 0))
+    table["link_error"] = np.sqrt(np.maximum(var_a * before**2 + 2 * cov * before + var_b, 0))
     if "ability_sd" in table:
         total = np.hypot(table["ability_sd"], table["link_error"])
         for end in {"ability_lower", "ability_upper"}.intersection(table):

@@ -1,0 +1,75 @@
+"""S-X2 and its effect size, with and without missing answers."""
+
+import itertools
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from item_oracle import answers, curves, random_table
+from scipy import stats
+
+import bayes_rt as brt
+
+MIXED = ["2pl", "3pl", "gpcm", "grm"]
+
+
+def test_the_statistic_equals_pearsons_over_all_enumerated_patterns():
+    rng, nodes = np.random.default_rng(0), np.linspace(-8, 8, 201)
+    table = random_table(rng, ["2pl", "3pl", "2pl", "gpcm", "grm"], steps=2).eval(
+        "difficulty = difficulty / 3"
+    )
+    frame, probabilities = answers(rng, table, rng.normal(size=20_000)), list(curves(table, nodes).values())
+    patterns = pd.DataFrame(itertools.product(*(range(len(p)) for p in probabilities)), columns=frame.columns)
+    chance = pd.Series(
+        np.prod([p[k] for p, k in zip(probabilities, pattern, strict=True)], 0) @ stats.norm.pdf(nodes)
+        for pattern in patterns.to_numpy()
+    )
+    fit = brt.item_fit(table, frame)
+    for item in frame:
+        observed = pd.crosstab(frame.sum(axis=1), frame[item]).iloc[1:-1]
+        shares = pd.crosstab(patterns.sum(axis=1), patterns[item], chance, aggfunc="sum", normalize="index")
+        expected = shares.iloc[1:-1].mul(observed.sum(axis=1), axis=0)
+        assert fit.s_x2[item] == pytest.approx(((observed - expected) ** 2 / expected).sum().sum(), rel=1e-4)
+        assert fit.s_x2_df[item] == (expected > 0).sum().sum() - len(expected)
+
+
+@pytest.mark.parametrize("design", ["complete", "holes", "sparse", "booklets"])
+def test_p_values_are_calibrated(design):
+    rng, p_values = np.random.default_rng(1), []
+    for _ in range(12):
+        table = random_table(rng, MIXED * 6)
+        frame = answers(rng, table, rng.normal(size=1500))
+        blank = rng.random(frame.shape) < {"holes": 0.2, "sparse": 0.75}.get(design, 0)
+        if design == "booklets":
+            blank = np.arange(24) // 8 == np.arange(1500)[:, None] % 3
+        p_values += list(brt.item_fit(table, frame.mask(blank)).s_x2_p_value)
+    assert stats.kstest(p_values, "uniform").pvalue > 0.001
+    assert np.sum(np.less(p_values, 0.05)) <= stats.binom.ppf(0.999, len(p_values), 0.05)
+
+
+@pytest.mark.parametrize("missing", [0, 0.4])
+def test_a_curve_of_the_wrong_shape_is_flagged_where_infit_is_blind(missing):
+    rng = np.random.default_rng(2)
+    table, theta = random_table(rng, ["2pl"] * 40).assign(discrimination=1.5), rng.normal(size=5000)
+    table.loc[0, ["discrimination", "difficulty"]] = 0.6, 0
+    frame = answers(rng, table, theta)
+    # A bend that is even about 0 leaves the best slope and level as they are.
+    gap = 0.08 * (np.minimum(theta**2, 3) - 0.87)
+    frame["q0"] = (rng.random(5000) < curves(table, theta)["q0"][1] + gap).astype(int)
+    fit = brt.item_fit(table, frame.mask(rng.random(frame.shape) < missing))
+    assert abs(fit.infit["q0"] - 1) < 0.02
+    assert fit.flag["q0"] and fit.rmsd.idxmax() == "q0" and fit.flag.sum() <= 5
+    # Sum scores blur ability, so the size lies a little below that of the true gap.
+    assert 0.6 * gap.std() < fit.rmsd["q0"] < 1.1 * gap.std()
+
+
+def test_sat12_has_mirts_flags(reference_data):
+    peer = json.loads((reference_data / "sat12_3pl.json").read_text())
+    right = (pd.read_csv(reference_data / "sat12.csv") == peer["key"]).astype(int)
+    model = brt.gpcm(brt.Responses.from_wide(right, scores="Item*"))
+    fit = brt.item_fit(brt.sample(model, chains=2, random_seed=1, progress=False))
+    mirt = pd.DataFrame(peer["s_x2_of_2pl"]).set_index("item")
+    assert list(fit.index[fit.flag]) == list(mirt.index[mirt["p.S_X2"] < 0.05])
+    assert (fit.s_x2 - mirt.S_X2).abs().median() < 0.5
+    assert (fit.s_x2_df - mirt["df.S_X2"]).abs().max() <= 1
