@@ -16,6 +16,8 @@ type Codes = Code | Iterable[Code]
 type Columns = str | Sequence[Any]
 
 _SPREADSHEET_ERRORS = ("#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!")
+# What databases, JavaScript and Python write for nothing. "None" and "NA" are too often real labels.
+_NO_LABEL = ("null", "undefined", "nan", "<na>", "#n/a", "#null!")
 
 
 def as_list(value: Any) -> list[Any]:
@@ -185,7 +187,8 @@ def as_code(value: Any) -> Code | None:
     if text.casefold() in ("true", "false"):
         return int(text.casefold() == "true")
     try:
-        number = float(text)
+        # PsychoPy writes a time as a list of one.
+        number = float(text[1:-1] if text[0] + text[-1] == "[]" else text)
     except ValueError:
         return text
     return None if np.isnan(number) else int(number) if number.is_integer() else number
@@ -252,6 +255,13 @@ def read_labels(column: pd.Series, role: str, *, sort: bool = False) -> tuple[np
                 f"The {role} {column.name!r} has the spreadsheet error {listing(labels[failed])} in "
                 f"{counted(len(rows), 'row')} ({listing(rows, 5)}). Mend it, or leave those rows out."
             )
+        if not is_categorical and (empty := labels.str.lower().isin(_NO_LABEL)).any():
+            rows = column.index[np.isin(codes, np.flatnonzero(empty))]
+            raise ValueError(
+                f"The {role} {column.name!r} is missing ({listing(labels[empty])}) in "
+                f"{counted(len(rows), 'row')} ({listing(rows, 5)}). Fill it in, or leave those rows out. If "
+                "that is a real label, make the column a Categorical, as factors= in read_table does."
+            )
     if (codes < 0).any():
         rows = column.index[codes < 0]
         raise ValueError(
@@ -281,7 +291,7 @@ def read_levels(column: pd.Series, role: str, *, sort: bool = True) -> tuple[np.
             shown = " and ".join(f"{labels[k]!r} ({counted(int((codes == k).sum()), 'row')})" for k in twins)
             raise ValueError(
                 f"The {role} {column.name!r} has {shown}, which look like one label. Spell it one way, "
-                "or make the column a pandas Categorical if they do differ."
+                "or if they do differ make the column a Categorical, as factors= in read_table does."
             )
     return codes, labels
 

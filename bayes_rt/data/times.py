@@ -112,7 +112,9 @@ def range_faults(table: TimeTable, time_unit: str, time_limit: float | None) -> 
     return faults
 
 
-def pile_up_faults(table: TimeTable, time_unit: str, time_limit: float | None, censors: bool) -> list[str]:
+def pile_up_faults(
+    table: TimeTable, time_unit: str, time_limit: float | None, censors: bool = True
+) -> list[str]:
     """Describe pile-ups at the largest times that `time_limit` does not account for."""
     times, faults = table.values, []
     if time_limit is not None and (time_limit == math.inf or (times >= time_limit).any()):
@@ -131,6 +133,14 @@ def pile_up_faults(table: TimeTable, time_unit: str, time_limit: float | None, c
             f"Times pile up at {_show(value)} {time_unit}, at the top of their range: {table.locate(pile)}, "
             f"{pile.sum() / usable.size:.1%} of all. {remedy} If they are real, give time_limit=math.inf."
         )
+    for code in (99, 999, 9999):
+        near = np.unique(usable[abs(usable - code) < 0.1 * code], return_counts=True)
+        count, others = near[1][near[0] == code].sum(), near[1][near[0] != code]
+        if not faults and count >= 6 + 3 * others.max(initial=0):
+            faults.append(
+                f"The time {code} is far commoner than its neighbours: {table.locate(times == code)}. If it "
+                "is a code for no time, list it in missing_times=. If it is real, give time_limit=math.inf."
+            )
     return faults
 
 

@@ -19,7 +19,9 @@ from ..columns import (
     read_levels,
     shape_of,
 )
+from ..guards.items import unreached
 from ..names import listing, unknown_name
+from ..value_labels import labelled
 from .arrays import ResponseArrays
 from .keys import code_answers
 from .layouts import RawAnswers, long_layout, wide_layout
@@ -60,7 +62,9 @@ def align_frame[D: ResponseArrays](data: D, frame: pd.DataFrame) -> D:
         raw = wide_layout(frame, scores, [times.get(item) for item in scores], coding, data.time_unit)
     if raw.times is not None:
         _check_pace(data, raw.times.values)
-    groups = None if coding.group is None else read_levels(raw.person_columns[coding.group], "group")
+    groups = (
+        None if coding.group is None else read_levels(labelled(raw.person_columns, coding.group), "group")
+    )
     return _place(data, raw, groups, coded=True, keyed=True)
 
 
@@ -97,7 +101,7 @@ def align_responses[D: ResponseArrays](data: D, new: ResponseArrays) -> D:
             present, codes = np.unique(new.groups, return_inverse=True)
             groups = codes, pd.Index(new.group_labels)[present]
         elif column := _optional(columns, data.group_column):
-            groups = read_levels(columns[column], "group")
+            groups = read_levels(labelled(columns, column), "group")
         else:
             raise ValueError(f"New persons need one of the groups {listing(data.group_labels)}: give group=.")
     raw = RawAnswers(new.persons, new.items, Cells(positions, values), table, columns, {})
@@ -191,6 +195,10 @@ def _place[D: ResponseArrays](
             [f for part, limit in parts for f in rules.range_faults(part, str(data.time_unit), limit)]
         )
         times[:, columns] = np.minimum(raw.times.values, data.time_limits[columns])
+        if data.coding.not_reached == "missing":
+            # Whether an item is timed at all shows in the fitted data, and not in a few new persons.
+            timed = ~np.isnan(data.times).all(axis=0)  # type: ignore[arg-type]
+            scores[unreached(scores, times, raw.in_known_order, timed)] = -1
     codes = None
     if groups is not None:
         places = np.array([label_position(data.group_labels, label, "group") for label in groups[1]])

@@ -16,7 +16,7 @@ class Coding:
     codes
         For each item, the user's code of category 0, 1, ... A reversed item has them in reverse.
         Empty if the scores are their own codes.
-    reversed_items, missing_scores, missing_times
+    reversed_items, missing_scores, missing_times, not_reached
         As declared.
     key, options
         With `key=`: each item's right options (none for an item that holds scores), and all options.
@@ -42,6 +42,7 @@ class Coding:
     score: str | None = None
     time: str | None = None
     rater: str | None = None
+    not_reached: str | None = None
     key: tuple[tuple[Code, ...], ...] = ()
     options: tuple[Code, ...] = ()
 

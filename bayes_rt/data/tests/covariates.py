@@ -11,9 +11,11 @@ import xarray as xr
 
 from .. import limits
 from ..columns import checked_frame, find_column, label_position, matching, read_labels, read_levels, select
+from ..guards.codes import check_codes
 from ..names import checked_keywords, counted, listing
 from ..records import freeze, text_array
 from ..trials.contrasts import Contrast, check_rank, is_factor, numeric_predictor, read_factor, term_names
+from ..value_labels import labelled
 from .responses import Responses
 
 
@@ -62,18 +64,18 @@ class Covariates:
 
     def apply(self, new: Responses, covariates: pd.DataFrame | pd.Series | None = None) -> "Covariates":
         """Code new persons the same way, from their own columns or from `covariates`."""
-        frame = _own_columns(new) if covariates is None else _by_person(new, covariates)
+        frame = _own_columns(new) if covariates is None else by_person(new, covariates)
         blocks = []
         for name, contrast in (self.coding or dict.fromkeys(self.names)).items():
             if not matching(frame.columns, name):
                 raise ValueError(
                     f"The model has the covariate {name!r}, so new persons need that column too."
                 )
-            column = frame[find_column(frame.columns, name, "covariates")]
+            found = find_column(frame.columns, name, "covariates")
             if contrast is None:
-                blocks.append(numeric_predictor(column))
+                blocks.append(numeric_predictor(frame[found]))
             else:
-                codes, labels = read_levels(column, "predictor")
+                codes, labels = read_levels(labelled(frame, found), "predictor")
                 known = [label_position(contrast.levels, label, f"level of {name}") for label in labels]
                 blocks.append(np.array(contrast.weights)[known][codes])
         return replace(self, matrix=np.column_stack(blocks))
@@ -131,7 +133,7 @@ def person_covariates(
             )
         return covariates
     if isinstance(covariates, pd.DataFrame | pd.Series):
-        frame = _by_person(data, covariates)
+        frame = by_person(data, covariates)
     elif isinstance(covariates, np.ndarray) and covariates.dtype.kind in "biuf":
         raise TypeError("covariates= needs names: give a DataFrame, a Series, or names of columns.")
     else:
@@ -139,11 +141,14 @@ def person_covariates(
         frame = own[select(own.columns, covariates, "covariates", "person-level column")]
     if frame.columns.empty:
         raise ValueError("covariates= has no columns.")
+    frame = frame.assign(**{name: labelled(frame, name) for name in frame.columns})
     choices = {find_column(frame.columns, name, "contrasts"): c for name, c in (contrasts or {}).items()}
     coding = {
         name: read_factor(column, choices.get(name))[1] if name in choices or is_factor(column) else None
         for name, column in frame.items()
     }
+    for name in [name for name, contrast in coding.items() if contrast is None]:
+        check_codes(name, numeric_predictor(frame[name]))
     names = term_names([name + end for name, c in coding.items() for end in (c.suffixes if c else [""])])
     limits.check_size("cells in the covariates", len(frame) * len(names), limits.MAX_CELLS)
     coded = Covariates(np.empty((0, 0)), names, coding).apply(replace(data, person_columns=frame))
@@ -161,8 +166,8 @@ def _own_columns(data: Responses) -> pd.DataFrame:
     return data.person_columns.set_axis(data.persons)
 
 
-def _by_person(data: Responses, table: pd.DataFrame | pd.Series) -> pd.DataFrame:
-    """Put a table's rows in the order of the persons."""
+def by_person(data: Responses, table: pd.DataFrame | pd.Series, argument: str = "covariates") -> pd.DataFrame:
+    """Put a table's rows in the order of the persons. Errors cite `argument`."""
     if isinstance(table, pd.Series):
         table = table.to_frame("covariate" if table.name is None else table.name)
     frame = checked_frame(table)
@@ -192,7 +197,7 @@ def _by_person(data: Responses, table: pd.DataFrame | pd.Series) -> pd.DataFrame
     else:
         reason = f"its index repeats {listing(keys[keys.duplicated()].unique(), 5)}"
     raise ValueError(
-        f"Cannot match the {len(frame):,} rows of covariates= to the {len(wanted):,} persons: {reason}. "
+        f"Cannot match the {len(frame):,} rows of {argument}= to the {len(wanted):,} persons: {reason}. "
         "Give it a row for each person and include the column of ids, or name columns of the frame that "
         "the scores came from."
     )

@@ -11,6 +11,7 @@ from .. import times as rules
 from ..columns import (
     Codes,
     Columns,
+    as_code,
     as_codes,
     checked_frame,
     find_column,
@@ -20,13 +21,17 @@ from ..columns import (
     read_levels,
     select,
 )
-from ..names import listing
+from ..guards.items import item_time_faults, unreached, unreached_faults
+from ..names import check_choice, listing
+from ..value_labels import labelled, labels_of
 from .coding import Coding
+from .distractors import key_alerts
 from .keys import Key, code_answers, option_labels, read_key
 from .layouts import RawAnswers, long_layout, wide_layout
 from .ratings import Ratings
 from .scores import Categories, Scales, choose_scales, declared_scales
 from .screening import link_alerts, rater_alerts, reversal_alerts
+from .strays import check_end_categories, check_labels, check_totals
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class Options:
     categories: Categories
     missing_scores: Codes
     missing_times: Codes
+    not_reached: str | None
     reverse: Columns
     check_times: bool
     check_raters: bool
@@ -83,6 +89,10 @@ def _start(
         raise ValueError(
             f"time_unit=, time_limit= and missing_times= describe times: name them in {argument}."
         )
+    if options.not_reached is not None:
+        check_choice("not_reached", options.not_reached, ("missing", "wrong"))
+        if not timed:
+            raise ValueError("not_reached= is for zeros without times, and these data have no times.")
     if names["rater"] is not None and (timed or options.key is not None):
         raise ValueError("rater= is for rated scores, and goes with neither times nor key=.")
     if names["rater"] is not None and names["person"] is None:
@@ -99,6 +109,7 @@ def _start(
         raise ValueError(
             f"The arguments {listing(found)} need different columns, not {listing(found.values())}."
         )
+    found["not_reached"] = options.not_reached
     missing_scores = as_codes(options.missing_scores)
     missing_times = as_codes(options.missing_times)
     return frame, Coding(missing_scores=missing_scores, missing_times=missing_times, **found)
@@ -112,13 +123,19 @@ def with_index_columns(frame: pd.DataFrame, names: Any) -> pd.DataFrame:
 
 def _fields(raw: RawAnswers, coding: Coding, options: Options, frame: pd.DataFrame) -> dict[str, Any]:
     limits = rules.item_limits(options.time_limit, raw.items, coding.time_columns)
-    faults = _time_faults(raw, options, limits)
+    faults = (
+        item_time_faults(raw.times, str(options.time_unit), limits, options.check_times) if raw.times else []
+    )
     try:
-        coding = _with_codes(raw, coding, options)
-        scores, chosen = code_answers(raw.cells, raw.items, coding)
+        coding, scores, chosen = _coded(raw, coding, options, frame)
     except ValueError as error:
-        faults.insert(0, str(error))
+        raise ValueError("\n".join([str(error), *faults])) from None
+    if raw.times and coding.not_reached is None:
+        faults += unreached_faults(scores, raw.times, raw.in_known_order)
     rules.stop_on(faults)
+    if raw.times and coding.not_reached == "missing":
+        scores[unreached(scores, raw.times.values, raw.in_known_order)] = -1
+        chosen = None if chosen is None else np.where(scores < 0, -1, chosen)
     limits[np.isnan(limits)] = math.inf
     fields = {
         "scores": scores,
@@ -130,7 +147,7 @@ def _fields(raw: RawAnswers, coding: Coding, options: Options, frame: pd.DataFra
         "time_limit": limits,
         "person_columns": raw.person_columns,
         "notes": tuple(frame.attrs.get("notes", ())),
-        "alerts": reversal_alerts(scores, raw.items),
+        "alerts": reversal_alerts(scores, raw.items) + key_alerts(scores, chosen, raw.items, coding),
     }
     if raw.rows is None:
         fields["alerts"] += link_alerts(scores >= 0, raw.items)
@@ -142,18 +159,24 @@ def _fields(raw: RawAnswers, coding: Coding, options: Options, frame: pd.DataFra
         coding = replace(coding, codes=tuple(coding.codes[j] for j in ratings.item_of_column))
     fields |= {"coding": coding, "n_categories": [len(scale) for scale in coding.codes]}
     if coding.group is not None:
-        groups, levels = read_levels(raw.person_columns[coding.group], "group")
+        groups, levels = read_levels(labelled(raw.person_columns, coding.group), "group")
         labels = [str(level) for level in levels]
         if options.reference_group is not None:
-            first = label_position(labels, options.reference_group, "reference_group")
+            named = {
+                str(code): label for code, label in labels_of(frame, coding.group).items() if label in labels
+            }
+            reference = named.get(str(as_code(options.reference_group)), options.reference_group)
+            first = label_position(labels, reference, "reference_group")
             groups = np.where(groups == first, 0, groups + (groups < first))
             labels.insert(0, labels.pop(first))
         fields |= {"groups": groups, "group_labels": tuple(labels)}
     return fields
 
 
-def _with_codes(raw: RawAnswers, coding: Coding, options: Options) -> Coding:
-    """Add each item's codes, and its key if it has one."""
+def _coded(
+    raw: RawAnswers, coding: Coding, options: Options, frame: pd.DataFrame
+) -> tuple[Coding, np.ndarray, np.ndarray | None]:
+    """Return `coding` with each item's codes and key, the scores, and the options chosen."""
     missing = coding.missing_scores
     key = read_key(options.key, raw.items, raw.in_known_order)
     reverse = select(raw.items, options.reverse, "reverse", "item")
@@ -164,25 +187,17 @@ def _with_codes(raw: RawAnswers, coding: Coding, options: Options) -> Coding:
     if key:
         coding = replace(coding, key=key, options=option_labels(raw.cells, raw.items, key, declared, missing))
     tallies = zip(raw.items, raw.cells.counts(missing), strict=True)
-    if counts := {item: tally for item, tally in tallies if item not in scales}:
+    counts = {item: tally for item, tally in tallies if item not in scales}
+    undeclared = [item for item in counts if item not in declared]
+    labels = {item: labels_of(frame, coding.score or item) for item in undeclared}
+    check_labels(counts, {item: found for item, found in labels.items() if found or item in raw.ordered})
+    check_totals(raw.cells, raw.items, missing, undeclared)
+    if counts:
         scales |= choose_scales(counts, declared, missing, raw.ordered)
+    coding = replace(coding, codes=tuple(scales[item] for item in raw.items))
+    scores, chosen = code_answers(raw.cells, raw.items, coding)
+    check_end_categories(scores, raw.items, {i: scales[i] for i in undeclared if i not in raw.ordered})
+    for j in [j for j, item in enumerate(raw.items) if item in reverse]:
+        scores[:, j] = np.where(scores[:, j] < 0, -1, len(coding.codes[j]) - 1 - scores[:, j])
     codes = tuple(scales[item][::-1] if item in reverse else scales[item] for item in raw.items)
-    return replace(coding, codes=codes, reversed_items=tuple(reverse))
-
-
-def _time_faults(raw: RawAnswers, options: Options, limits: np.ndarray) -> list[str]:
-    if raw.times is None or options.time_unit is None:
-        return []
-    times, faults = raw.times.values, []
-    if np.isnan(times).all():
-        return ["There are no times: every cell is blank or has a missing code."]
-    for table, limit in raw.times.by_limit(limits):
-        faults += rules.range_faults(table, options.time_unit, limit)
-        faults += rules.pile_up_faults(table, options.time_unit, limit, censors=True)
-    if options.check_times:
-        faults += rules.unit_faults(times, options.time_unit, rules.LONGEST_ITEM_MEDIAN)
-        timed = times < np.where(np.isnan(limits), math.inf, limits)
-        least = times.min(axis=1, where=timed, initial=math.inf)
-        most = times.max(axis=1, where=timed, initial=0)
-        faults += rules.repetition_faults(timed.sum(axis=1), least, most, "persons")
-    return faults
+    return replace(coding, codes=codes, reversed_items=tuple(reverse)), scores, chosen

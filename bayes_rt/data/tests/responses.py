@@ -50,6 +50,7 @@ class Responses(ResponseArrays):
         missing_scores: Codes = (),
         missing_times: Codes = (),
         time_limit: TimeLimit = None,
+        not_reached: str | None = None,
         reverse: Columns = (),
         check_times: bool = True,
         check_raters: bool = True,
@@ -83,10 +84,13 @@ class Responses(ResponseArrays):
         time_limit
             Times at or above it are right-censored. One number, or a dict by item, time column or glob.
             ``math.inf`` says that there was no limit.
+        not_reached : {"missing", "wrong"}
+            What zeros without times at the end of a record are. Required if there are many.
         reverse
             Items whose categories run from high to low.
         check_times
-            False accepts an implausible median, and persons with one time repeated over all items.
+            False accepts times that look wrong: an implausible median, two units, time stamps, or one time
+            repeated over items or persons.
         check_raters
             False accepts raters who share no person, which is sound if persons were dealt to them at random.
 
@@ -114,6 +118,7 @@ class Responses(ResponseArrays):
             categories=categories,
             missing_scores=missing_scores,
             missing_times=missing_times,
+            not_reached=not_reached,
             reverse=reverse,
             check_times=check_times,
             check_raters=check_raters,
@@ -140,6 +145,7 @@ class Responses(ResponseArrays):
         missing_scores: Codes = (),
         missing_times: Codes = (),
         time_limit: TimeLimit = None,
+        not_reached: str | None = None,
         reverse: Columns = (),
         check_times: bool = True,
         check_raters: bool = True,
@@ -166,6 +172,7 @@ class Responses(ResponseArrays):
             categories=categories,
             missing_scores=missing_scores,
             missing_times=missing_times,
+            not_reached=not_reached,
             reverse=reverse,
             check_times=check_times,
             check_raters=check_raters,

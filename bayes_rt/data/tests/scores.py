@@ -16,7 +16,7 @@ type Categories = Sequence[Any] | Mapping[Any, Sequence[Any]] | None
 type Scales = dict[str, tuple[Code, ...]]
 
 _MAX_DISTINCT = 10_000
-_SETTLE = (
+SCORE_ADVICE = (
     "List codes for no answer in missing_scores=, or declare all valid scores, in order, in categories=."
 )
 
@@ -80,7 +80,7 @@ def encode(
         }
         raise ValueError(
             f"Scores outside the categories ({listing(scales[bad[0]], 21)} for {items[bad[0]]!r}): "
-            f"{_describe(strays)}. {_SETTLE}"
+            f"{_describe(strays)}. {SCORE_ADVICE}"
         )
     return scores
 
@@ -146,17 +146,18 @@ def _infer(counts: dict[str, dict[Any, int]]) -> Scales:
         "negative": lambda value: value < 0,
     }.items():
         if values := [value for value in total if wrong(value)]:
-            raise ValueError(f"Some scores are {fault}: {_describe(counts, values)}. {_SETTLE}")
+            raise ValueError(f"Some scores are {fault}: {_describe(counts, values)}. {SCORE_ADVICE}")
     used = sorted(total) or [0]
     base = used[0]
     if base > 1 or used == [1]:
         raise ValueError(
-            f"Cannot tell where the scale starts: the lowest score is {_describe(counts, [base])}. {_SETTLE}"
+            f"Cannot tell where the scale starts: the lowest score is {_describe(counts, [base])}. "
+            f"{SCORE_ADVICE}"
         )
     if apart := [value for k, value in enumerate(used) if value != base + k]:
         raise ValueError(
             f"No score is {base + len(used) - len(apart)}, yet some are higher: {_describe(counts, apart)}. "
-            f"{_SETTLE}"
+            f"{SCORE_ADVICE}"
         )
     answered = {item: tally for item, tally in counts.items() if tally}
     _check_gaps(answered)
@@ -176,7 +177,7 @@ def _check_gaps(counts: dict[str, dict[int, int]]) -> None:
         above = _describe({item: counts[item]}, sorted(v for v in counts[item] if v > gaps[item][0]))
         raise ValueError(
             f"Nobody scored {listing(gaps[item])} on item {item!r}, which has lower scores and higher ones: "
-            f"{above}.{others} {_SETTLE} A declared category that nobody used is kept."
+            f"{above}.{others} {SCORE_ADVICE} A declared category that nobody used is kept."
         )
 
 
@@ -187,7 +188,7 @@ def _check_stray_top(counts: dict[str, dict[int, int]], top: int) -> None:
     rare, below = (sum(tally.get(value, 0) for tally in having) for value in (top, top - 1))
     if 1 < top <= 11 and one_below >= 3 * len(having) and rare <= 2 * len(having) and 20 * rare <= below:
         raise ValueError(
-            f"Most items end at {top - 1}, but there is a stray {_describe(counts, [top])}. {_SETTLE}"
+            f"Most items end at {top - 1}, but there is a stray {_describe(counts, [top])}. {SCORE_ADVICE}"
         )
 
 
@@ -198,7 +199,7 @@ def _check_stray_zeros(counts: dict[str, dict[int, int]]) -> None:
     if higher := [item for item, tally in counts.items() if max(tally) > max(reach, 1)]:
         raise ValueError(
             f"Some items have zeros ({_describe(counts, [0])}), but {listing(higher, 5)} have none and run "
-            f"higher, so the test may mix scales from 0 and from 1. {_SETTLE}"
+            f"higher, so the test may mix scales from 0 and from 1. {SCORE_ADVICE}"
         )
     # Right-or-wrong items settle that the test starts at 0, and the ends of a long scale are rare anyway.
     if not 2 <= reach <= 10 or any(max(tally) == 1 for tally in with_zero.values()):
@@ -213,5 +214,5 @@ def _check_stray_zeros(counts: dict[str, dict[int, int]]) -> None:
     ):
         raise ValueError(
             f"The scale seems to run from 1 to {reach}, but there are a few zeros: {_describe(counts, [0])}. "
-            f"{_SETTLE}"
+            f"{SCORE_ADVICE}"
         )

@@ -58,6 +58,15 @@ def item_rest(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return correlation, has_factor & (correlation < -0.1) & (correlation * np.sqrt(n) < -2.5)
 
 
+def unrelated_items(correlation: np.ndarray, counts: Sequence[np.ndarray]) -> np.ndarray:
+    """Mark the items whose rest correlation is near zero, and clearly below what the others have."""
+    n = np.array([max(count.sum(), 1) for count in counts])
+    # An item that nearly everyone gets right cannot correlate with much.
+    varies = np.array([count.max() for count in counts]) < 0.9 * n
+    usual = np.median(correlation[known]) if (known := varies & ~np.isnan(correlation)).any() else 0
+    return varies & (correlation < 0.1) & (correlation + 2 / np.sqrt(n) < 0.7 * usual) & (usual > 0.1)
+
+
 def linked_sets(answered: np.ndarray) -> list[np.ndarray]:
     """Split the answered items into sets that no person bridges."""
     first = answered.argmax(axis=1)

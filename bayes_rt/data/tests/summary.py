@@ -8,7 +8,8 @@ import pandas as pd
 from ..names import counted, listing
 from ..records import tables_text
 from .arrays import ResponseArrays
-from .screening import item_rest
+from .distractors import miskeyed
+from .screening import item_rest, unrelated_items
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,6 +85,7 @@ def summarise_responses(data: ResponseArrays) -> ResponsesSummary:
     sizes = [len(codes) for codes in scales.values()]
     counts = [np.bincount(scores[:, j] + 1, minlength=k + 1)[1:] for j, k in enumerate(sizes)]
     correlation, against = item_rest(scores)
+    weak = unrelated_items(correlation, counts) & ~against
     items = pd.DataFrame(
         {
             "n_categories": sizes,
@@ -99,6 +101,7 @@ def summarise_responses(data: ResponseArrays) -> ResponsesSummary:
         items["median_time"] = [t.dropna().median() for _, t in times.items()]
         items["censored_share"] = (times >= data.time_limit).sum() / times.count()
 
+    beaten = miskeyed(data.scores, data.options, data.items, data.coding)
     categories, item_flags, step_flags = [], [], []
     for j, (item, codes, n) in enumerate(zip(scales, scales.values(), counts, strict=True)):
         categories += [(item, k, code, n[k]) for k, code in enumerate(codes)]
@@ -107,8 +110,12 @@ def summarise_responses(data: ResponseArrays) -> ResponsesSummary:
         elif n.max() == n.sum():
             same = ("all wrong", "all right")[n.argmax()] if len(n) == 2 else f"all {codes[n.argmax()]!r}"
             item_flags.append((item, f"no variation ({same}); it rests on the prior"))
+        elif item in beaten:
+            item_flags.append((item, f"{beaten[item]}; check its key"))
         elif against[j]:
             item_flags.append((item, "runs against the rest; check its key, or use reverse="))
+        elif weak[j]:
+            item_flags.append((item, f"unrelated to the rest (r = {correlation[j]:.2f}); check its key"))
         elif correlation[j] < 0:
             item_flags.append((item, "correlates negatively with the rest, perhaps by chance"))
         for step in range(1, len(n)):
@@ -123,16 +130,19 @@ def summarise_responses(data: ResponseArrays) -> ResponsesSummary:
     kinds = {"no answers": blank, "perfect score": perfect & ~blank}
     kinds["lowest possible score"] = (data.scores <= 0).all(axis=1) & ~blank
     flagged = [pd.DataFrame({"person": data.persons[rows], "flag": flag}) for flag, rows in kinds.items()]
-    person_notes = [
+    flag_notes = [
         f"{counted(int(rows.sum()), 'person')}: {flag}." for flag, rows in kinds.items() if rows.any()
     ]
+    if weak.any():
+        shown = listing(np.array(list(scales))[weak].tolist(), 12)
+        flag_notes.insert(0, f"Unrelated to the rest of the test, and perhaps miskeyed: {shown}.")
     return ResponsesSummary(
         items,
         pd.DataFrame(categories, columns=["item", "score", "code", "count"]),
         pd.DataFrame(item_flags, columns=["item", "flag"]),
         pd.DataFrame(step_flags, columns=["item", "step", "flag"]),
         pd.concat(flagged, ignore_index=True),
-        (*data.alerts, *describe_size(data), *describe_coding(data), *person_notes, *data.notes),
+        (*data.alerts, *describe_size(data), *describe_coding(data), *flag_notes, *data.notes),
     )
 
 
