@@ -21,7 +21,7 @@ from . import style
 
 _THRESHOLDS = ("thurstonian_threshold", "difficulty", "expected_score_threshold")
 _LOADINGS = ("speed_loading", "general_score_loading", "general_time_loading")
-_ROW = 0.16  # inches
+ROW_HEIGHT = 0.16  # inches
 _LONG = 45  # rows beyond which the axis is repeated at the top
 _MOST_CROSSES = 40
 
@@ -57,7 +57,7 @@ def _draw_steps(ax: Axes, table: pd.DataFrame, name: str, order: pd.Index) -> No
             ax.plot(np.full(rows.size, side), rows, marker, color=style.GREY, clip_on=False)
 
 
-def _frame_rows(ax: Axes, rows: int) -> None:
+def frame_rows(ax: Axes, rows: int) -> None:
     style.stripes(ax, rows)
     ax.grid(axis="x", color=style.PALE, linewidth=0.5)
     ax.set_ylim(rows - 0.4, -0.6)
@@ -99,11 +99,11 @@ def plot_wright_map(
     if persons is None and isinstance(source, xr.DataTree):
         persons = person_scores(source, prob=prob)
     order = table.groupby("item", sort=False)[threshold].mean().sort_values(kind="stable").index
-    heights = [1.3] * (persons is not None) + [max(1.2, _ROW * len(order))]
+    heights = [1.3] * (persons is not None) + [max(1.2, ROW_HEIGHT * len(order))]
     figure = style.canvas(sum(heights) + 0.9)
     axes = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     _draw_steps(axes[-1], table, threshold, order)
-    _frame_rows(axes[-1], len(order))
+    frame_rows(axes[-1], len(order))
     style.name_rows(axes[-1], list(order))
     axes[-1].set_xlabel(f"Ability, and {threshold.replace('_', ' ').replace('thurs', 'Thurs')}")
     if persons is not None:
@@ -159,7 +159,7 @@ def plot_items(
         check_choice("parameter", name, known)
     whole = table.drop_duplicates("item")
     order = pd.Index(whole["item"])
-    figure = style.canvas(max(1.2, _ROW * len(order)) + 1)
+    figure = style.canvas(max(1.2, ROW_HEIGHT * len(order)) + 1)
     axes = figure.subplots(1, len(names), squeeze=False)[0]
     for ax, name in zip(axes, names, strict=True):
         if name in _THRESHOLDS:
@@ -168,7 +168,7 @@ def plot_items(
             style.whiskers(ax, style.ends(whole, name), [np.arange(len(order))])
         if name.startswith("general"):
             style.rule(ax, x=0)
-        _frame_rows(ax, len(order))
+        frame_rows(ax, len(order))
         ax.set(xlabel=name.replace("_", "\n" if len(names) > 4 else " ", 1).replace("_", " "), yticks=[])
         if len(order) > _LONG:
             ax.set_title(ax.get_xlabel(), loc="center", pad=20, size=8.5)
