@@ -14,11 +14,15 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 from ..data import check_choice
 from ..data.columns import as_list
 from ..data.names import brief
+from ..models.prior_listing import prior_text
 from ..priors import Prior
 from ..workflow.checking.power_scaling import PriorSensitivity
 from ..workflow.checking.results import PredictiveCheck
-from ..workflow.planning.methods_text import describe_prior
 from . import style
+
+# Statistics by level that are drawn only if they are asked for, or misfit.
+_DETAILS = ("10% quantile", "90% quantile", "SD of", "difference in SD of")
+_MOST_OVERALL = 60
 
 
 def _observed(ax: Axes, x: Any, y: Any, rows: pd.DataFrame, size: float) -> None:
@@ -38,7 +42,7 @@ def _overall(ax: Axes, rows: pd.DataFrame, name: str) -> None:
         scaled = np.where(gap == 0, 0, gap / np.where(gap > 0, upper - middle, middle - lower))
     ax.hlines(places, -1, 1, style.SKY, linewidth=6, alpha=0.6, label=name)
     _observed(ax, np.clip(scaled, -3.8, 3.8), places, rows, 4)
-    style.name_rows(ax, list(rows["statistic"]), 54)
+    style.name_rows(ax, list(rows["statistic"]), 68)
     ax.set(xlim=(-4, 4), title="All the data")
     ax.set_xticks([-3.8, -1, 0, 1, 3.8], ["far below", "lower", "median", "upper", "far above"], size=7)
     for place, seen, *figures in zip(places, rows["observed"], middle, lower, upper, strict=True):
@@ -63,6 +67,19 @@ def _by_level(ax: Axes, rows: pd.DataFrame, name: str) -> None:
         style.log_axis(ax.yaxis)
 
 
+def _density(ax: Axes, rows: pd.DataFrame, name: str) -> None:
+    outcome, level, log_scale = rows[["outcome", "level", "log_scale"]].iloc[0]
+    middle, lower, upper = style.ends(rows, "predicted")
+    ax.fill_between(rows["value"], lower, upper, color=style.SKY, alpha=0.6, linewidth=0, label=name)
+    ax.plot(rows["value"], middle, color=style.BLUE, linewidth=0.8)
+    ax.plot(rows["value"], rows["observed"], color=style.INK, label="observed density")
+    ax.set(
+        title=style.label(f"density of {outcome}" + (f", {level}" if level else ""), 60), yticks=[], ylim=0
+    )
+    if log_scale:
+        style.log_axis(ax.xaxis)
+
+
 @style.plot
 def plot_check(check: PredictiveCheck, *, statistics: str | Sequence[str] | None = None) -> Figure:
     """A prior or posterior check: the observed statistics against the intervals that the model predicts.
@@ -75,8 +92,8 @@ def plot_check(check: PredictiveCheck, *, statistics: str | Sequence[str] | None
     check
         The result of `prior_check` or `posterior_check`.
     statistics : list, optional
-        Names from ``check.table["statistic"]``. By default all, but of the quantiles by level only the median
-        and those that misfit.
+        Names from ``check.table["statistic"]``, or "density" for the overlay of the observed density on the
+        predicted ones. By default all, but the outer quantiles and the SDs by level only if they misfit.
 
     Examples
     --------
@@ -88,26 +105,38 @@ def plot_check(check: PredictiveCheck, *, statistics: str | Sequence[str] | None
     failed = set()
     if check.kind == "posterior":
         failed = set(check.rules.loc[~check.rules["passed"], ["statistic", "by"]].itertuples(False, None))
+    curves = (
+        []
+        if check.densities.empty
+        else [rows for _, rows in check.densities.groupby(["outcome", "level"], sort=False)]
+    )
     if statistics is not None:
         for name in as_list(statistics):
-            check_choice("statistic", name, table["statistic"].unique())
+            check_choice("statistic", name, [*table["statistic"].unique(), *["density"] * bool(curves)])
         table = table[table["statistic"].isin(as_list(statistics))]
-    overall = table[table["by"] == ""]
-    parts = {
-        key: rows
-        for key, rows in table[table["by"] != ""].groupby(["statistic", "by"], sort=False)
-        if statistics is not None or key in failed or "% quantile" not in str(key[0])
-    }
-    lines = math.ceil(len(parts) / 2)
+        curves = curves if "density" in as_list(statistics) else []
+    else:
+        keys = pd.MultiIndex.from_frame(table[["statistic", "by"]])
+        table = table[(table["by"] == "") | keys.isin(failed) | ~table["statistic"].str.startswith(_DETAILS)]
+    # Differences are few, so they are listed with the statistics of all the data.
+    listed = table["statistic"].str.startswith("difference in") & (table["by"] != "")
+    listed &= listed.sum() + (table["by"] == "").sum() <= _MOST_OVERALL
+    names = table["statistic"].where(~listed, table["statistic"] + ", " + table["by"] + ": " + table["level"])
+    overall = table.assign(statistic=names)[listed | (table["by"] == "")]
+    parts = dict(list(table.drop(overall.index).groupby(["statistic", "by"], sort=False)))
+    count = len(curves) + len(parts)
+    lines = math.ceil(count / 2)
     name = f"{check.kind} prediction, {check.prob:.0%} interval"
     heights = [height for height in (len(overall) and 0.2 * len(overall) + 0.6, 2.0 * lines) if height]
-    style.check_size(len(parts) + bool(len(overall)), style.MAX_PANELS, "panels", "statistics")
+    style.check_size(count + bool(len(overall)), style.MAX_PANELS, "panels", "statistics")
     figure = style.canvas(sum(heights) + 0.3)
     areas = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     if len(overall):
         _overall(areas[0].subplots(), overall, name)
-    for place, (key, rows) in enumerate(parts.items(), 1):
-        ax = areas[-1].add_subplot(lines, min(len(parts), 2), place)
+    for place, rows in enumerate(curves, 1):
+        _density(areas[-1].add_subplot(lines, min(count, 2), place), rows, name)
+    for place, (key, rows) in enumerate(parts.items(), len(curves) + 1):
+        ax = areas[-1].add_subplot(lines, min(count, 2), place)
         _by_level(ax, rows, name)
         ax.set_title(
             style.label("{}, by {}".format(*key), 60), color=style.RED if key in failed else style.INK
@@ -166,7 +195,9 @@ def factor_axis(ax: Axes) -> None:
 
 
 def _prior_name(prior: Any) -> str:
-    return describe_prior(prior).removeprefix("~ ")
+    return (
+        prior_text(prior).removeprefix("~ ") if isinstance(prior, Prior | float | int | tuple) else str(prior)
+    )
 
 
 def _prior_axis(priors: pd.Series) -> tuple[str, np.ndarray] | None:
@@ -231,10 +262,10 @@ def plot_sensitivity(result: pd.DataFrame | PriorSensitivity, *, threshold: floa
     edge = math.log10(threshold)
     ax.axhspan(-edge, edge, color="#F3F3F3", zorder=0)
     for line, colour, marker in zip(lines, style.colours(len(lines)), itertools.cycle("os^Dv")):
-        own = np.flatnonzero(np.array(others) == line)
-        own = own[np.argsort(x[own])]
+        chosen = np.flatnonzero(np.array(others) == line)
+        chosen = chosen[np.argsort(x[chosen])]
         name = line and f" {style.label(line, 80)}"
-        spans = [y[own], (y - 2 * error)[own], (y + 2 * error)[own]]
+        spans = [y[chosen], (y - 2 * error)[chosen], (y + 2 * error)[chosen]]
         # Hollow marks of different shapes stay visible where lines coincide, as they should for a nuisance.
         look: dict[str, Any] = {
             "marker": marker,
@@ -242,7 +273,7 @@ def plot_sensitivity(result: pd.DataFrame | PriorSensitivity, *, threshold: floa
             "markersize": 6,
             "linestyle": "-" if numeric else "",
         }
-        style.whiskers(ax, [x[own]], spans, colour, label=name, **look)
+        style.whiskers(ax, [x[chosen]], spans, colour, label=name, **look)
     if (doubtful := ~result["reliable"].to_numpy(bool)).any():
         ax.plot(x[doubtful], y[doubtful], "x", color=style.RED, markersize=9, label="not reliable")
     style.rule(ax, y=0)

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from joint_data import joint_data
 from scipy import stats
 
 import bayes_rt as brt
@@ -165,3 +166,86 @@ def test_false_alarms_of_the_mixed_model():
     mixed = sum(not mixed_check(n)[1].passed for n in range(30))
     print(f"False alarms: {mixed} of 30.")
     assert mixed <= 2
+
+
+def exact_fit(**draws):
+    """A fit whose posterior is a point."""
+    return az.from_dict({"posterior": {name: np.full((2, 50), value) for name, value in draws.items()}})
+
+
+@pytest.mark.parametrize(
+    ("error_cost", "accuracy", "finding"),
+    [(0, 0.5, None), (0.1, 0.5, "by y[:, 1]"), (0, 0.6, "mean of y[:, 1]")],
+)
+def test_the_columns_of_a_time_and_a_choice_are_checked_apart(error_cost, accuracy, finding):
+    rng = np.random.default_rng(1)
+    choice = rng.random(1000) < accuracy
+    # The times make up for the choices, so that the mean of both columns together is as predicted.
+    times = rng.normal(1 - accuracy, 0.1, 1000) + error_cost * (0.5 - choice)
+
+    def draw(mu, rng, size):
+        return np.column_stack([rng.normal(np.mean(mu), 0.1, 1000), rng.random(1000) < 0.5])
+
+    with pm.Model() as model:
+        pm.CustomDist("y", pm.Normal("mu", 0.5, 1), random=draw, observed=np.column_stack([times, choice]))
+    check = brt.posterior_check(exact_fit(mu=0.5), model=model, random_seed=1)
+    assert row(check, "mean of y[:, 1]")["observed"] == choice.mean()
+    assert check.passed if finding is None else any(finding in line for line in check.findings)
+
+
+def test_by_and_statistics_for_a_model_of_one_s_own():
+    rng, side = np.random.default_rng(1), np.arange(400) % 2
+    y = rng.normal(0.4 * (side - 0.5), 1)
+    with pm.Model() as model:
+        pm.Data("side", side)
+        pm.Normal("y", pm.Normal("mu"), 1, observed=y)
+    options = {"fit": exact_fit(mu=0.0), "model": model, "random_seed": 1}
+    assert brt.posterior_check(**options).passed
+    check = brt.posterior_check(**options, by="side")
+    difference = row(check, "difference in mean of y", "side", "1 - 0")
+    assert difference["misfit"] and difference["observed"] == pytest.approx(y[1::2].mean() - y[::2].mean())
+    # Under the model the difference has an SD of 0.1.
+    assert difference["predicted_upper"] == pytest.approx(stats.norm(0, 0.1).ppf(0.945), abs=0.03)
+    assert set(check.densities["level"]) == {"side = 0", "side = 1"}
+    stated = brt.posterior_check(**options, statistics={"slope": lambda data: data["y"] @ (side - 0.5)})
+    assert row(stated, "slope")["misfit"]
+    density = stated.densities
+    assert np.trapezoid(density["observed"], density["value"]) == pytest.approx(1, abs=0.01)
+    assert density["predicted"].max() == pytest.approx(stats.norm.pdf(0), abs=0.03)
+    with pytest.raises(ValueError, match="fits no outcome"):
+        brt.posterior_check(**options, by=side[1:])
+    with pytest.raises(TypeError, match="must return a number"):
+        brt.posterior_check(**options, statistics={"text": str})
+
+
+def test_an_interaction_and_a_column_that_the_model_lacks_are_found():
+    design = brt.latin_square(subjects=20, items=32, conditions={"a": [-0.5, 0.5], "b": [-0.5, 0.5]})
+    truth = {"Intercept": 6, "a": 0, "b": 0, "a:b": 0.3, "sigma": 0.3, "sd": 0.2}
+    trials = brt.simulate(
+        brt.mixed_model("rt ~ a*b + (1|subj)", design, time_unit="ms"), truth, random_seed=1
+    )
+    trials = trials.assign(half=np.where(trials["a"] == trials["b"], "same", "other")).set_axis(
+        trials.index + 5
+    )
+    fit = brt.sample(
+        brt.mixed_model("rt ~ a + b + (1|subj)", trials, time_unit="ms"), draws=200, random_seed=1
+    )
+    by_half = {"by half": lambda frame: frame.groupby("half")["rt"].mean()}
+    check = brt.posterior_check(fit, by=trials["half"][::-1], statistics=by_half, random_seed=1)
+    cells = trials.groupby(["a", "b"])["rt"].median()
+    interaction = row(check, "difference in median of rt (ms)", "a x b", "(0.5 - -0.5) x (0.5 - -0.5)")
+    assert interaction["misfit"] and interaction["observed"] == pytest.approx(cells @ [1, -1, -1, 1])
+    assert not row(check, "difference in median of rt (ms)", "a", "0.5 - -0.5")["misfit"]
+    assert row(check, "difference in mean of rt (ms)", "half", "same - other")["misfit"]
+    assert row(check, "by half", "half", "same")["observed"] == trials.query("a == b")["rt"].mean()
+    assert len(brt.plot_check(check, statistics="density").axes) == 2
+    with pytest.raises(ValueError, match=r"by=frame\['half'\]"):
+        brt.posterior_check(fit, by="half")
+
+
+def test_a_test_is_split_by_a_column_of_its_persons():
+    data = joint_data(60, 4, 1, general=False)
+    school = pd.Series(np.arange(60) % 3, data.persons, name="school")
+    check = brt.prior_check(brt.hm(data), by=school, n_simulations=10, random_seed=1)
+    found = row(check, "mean share of the top score", "school", "2")["observed"]
+    assert found == pytest.approx(data.scores[2::3].mean())

@@ -13,6 +13,8 @@ import numpy as np
 
 from ...data import SECONDS_PER_UNIT, Responses, Trials
 from ...models.recipe import Arrays
+from .array_statistics import outcome_columns
+from .trial_statistics import is_binary
 
 _FASTEST_SECONDS = 0.05
 # With fewer answers or items, sound priors give extreme shares by chance.
@@ -79,7 +81,7 @@ def _array_rules(name: str, observed: np.ndarray, values: Callable[[Any], np.nda
             "Narrow the priors.",
         )
     ]
-    if observed.dtype.kind != "f" and np.isin(observed, (0, 1)).all() and observed.size >= _FEWEST_ANSWERS:
+    if np.isin(observed, (0, 1)).all() and observed.size >= _FEWEST_ANSWERS:
         rules.append(
             Rule(
                 f"data sets have nearly the same {name} throughout (a mean under 0.02 or over 0.98)",
@@ -115,8 +117,10 @@ def rules_for(data: Any, is_design: bool) -> list[Rule]:
     """The rules that apply to data of this kind."""
     return [
         rule
-        for name, observed in data.items()
-        for rule in _array_rules(name, observed, functools.partial(lambda key, arrays: arrays[key], name))
+        for name, observed in outcome_columns(data).items()
+        for rule in _array_rules(
+            name, observed, functools.partial(lambda key, arrays: outcome_columns(arrays)[key], name)
+        )
     ]
 
 
@@ -133,8 +137,8 @@ def _extreme_persons(data: Responses) -> np.ndarray:
 
 def _steepness(parameters: Arrays) -> np.ndarray:
     """How far each item's logit moves over one SD of the persons."""
-    own = parameters["discrimination"] * parameters["ability_sd"].mean()
-    return np.hypot(own, parameters.get("general_score_loading", 0))
+    slope = parameters["discrimination"] * parameters["ability_sd"].mean()
+    return np.hypot(slope, parameters.get("general_score_loading", 0))
 
 
 @rules_for.register
@@ -171,12 +175,12 @@ def _(data: Responses, is_design: bool) -> list[Rule]:
     if data.times is not None:
         rules += _time_rules(lambda simulated: simulated.times, str(data.time_unit), (3600, "an hour"))
         rules.append(_spread_rule("items", lambda simulated: simulated.times))
-        if np.isfinite(data.time_limit):
+        if np.isfinite(data.time_limits).any():
             rules.append(
                 Rule(
                     "times reach the time limit",
                     0.95,
-                    lambda simulated: simulated.times[~np.isnan(simulated.times)] >= data.time_limit,
+                    lambda simulated: (simulated.times >= data.time_limits)[~np.isnan(simulated.times)],
                     "Lower the prior of the items' time intensity.",
                 )
             )
@@ -186,7 +190,7 @@ def _(data: Responses, is_design: bool) -> list[Rule]:
 @rules_for.register
 def _(data: Trials, is_design: bool) -> list[Rule]:
     if data.time_unit is None:
-        observed = np.empty(0) if is_design else data.outcome
+        observed = np.empty(0) if is_design and not is_binary(data) else data.outcome
         return _array_rules(data.outcome_name, observed, lambda simulated: simulated.outcome)
     rules = _time_rules(lambda simulated: simulated.outcome, data.time_unit, (300, "5 minutes"))
     rules.append(_spread_rule("data sets", lambda simulated: simulated.outcome[:, None]))

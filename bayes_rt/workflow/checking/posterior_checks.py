@@ -17,9 +17,12 @@ from ...models.record import LIKELIHOOD_GROUP, likelihood_draws
 from ..fitted import caveats, model_of, pick, posterior_draws
 from ..resources import settled_seed
 from ..simulation import Simulator
+from .densities import Densities
 from .misfit import FALSE_ALARM_RATE, adjusted_probabilities, standardise
+from .requests import By, Functions
 from .response_statistics import response_advice
 from .results import PredictiveCheck, bounded, check_table, measured, observed_like, outcomes_in
+from .splits import requested_splits
 from .statistics import Statistic
 
 _LATENT_BATCH = 50
@@ -45,11 +48,11 @@ def _adjusted(statistics: list[Statistic], values: np.ndarray) -> tuple[np.ndarr
         departures = np.abs(standardise(values, steps))
     # Many small departures count as well as one large one. The cube root makes their mean nearly normal.
     together = standardise(
-        np.stack([np.cbrt((departures[:, own] ** 2).mean(1)) for own in rows], axis=1), 0.0
+        np.stack([np.cbrt((departures[:, span] ** 2).mean(1)) for span in rows], axis=1), 0.0
     )
     together *= [len(one.levels) > 1 for one in statistics]
     single, joint = np.split(adjusted_probabilities(np.hstack([departures, together])), ends[-1:])
-    return single, np.minimum(joint, [single[own].min() for own in rows]), rows
+    return single, np.minimum(joint, [single[span].min() for span in rows]), rows
 
 
 def _misfit(statistic: Statistic, rows: pd.DataFrame) -> str:
@@ -73,6 +76,8 @@ def posterior_check(
     fit: xr.DataTree,
     *,
     model: pm.Model | None = None,
+    by: By = None,
+    statistics: Functions = None,
     n_simulations: int = 500,
     prob: float = DEFAULT_PROB,
     random_seed: int | np.random.Generator | None = None,
@@ -84,7 +89,8 @@ def posterior_check(
     there are. With much data even a harmless misfit fails: read its size in the table.
 
     Test models are simulated with new persons from the fitted population, and trial models with the fitted
-    effects of their persons and items.
+    effects of their persons and items. Trials are checked in each condition and in crossed cells, with the
+    differences between them.
 
     Parameters
     ----------
@@ -92,6 +98,13 @@ def posterior_check(
         From `sample` or `load`.
     model
         Needed only for the fit of your own PyMC model.
+    by
+        More conditions to check in, each alone and crossed: names of columns that the model uses, or Series
+        with a value for each trial or person, such as ``trials["block"]``. For your own model, arrays along
+        an axis of the outcome, or names of its `pm.Data`.
+    statistics
+        Your own, as functions by name. Each gets the data as `simulate` gives them (a frame, or for your own
+        model a dict of arrays), and returns a number or a Series.
     n_simulations
         The number of simulated data sets, at least 100.
     prob
@@ -115,7 +128,7 @@ def posterior_check(
     )
     # A short fit's draws serve more than once.
     draws = pick(draws, np.arange(n_simulations) % len(next(iter(draws.values()))))
-    part, notes = bounded(model, rng) if built else (model, ())
+    part, columns, notes = bounded(model, by, rng)
     if built:
         simulated = _replicates(recipe_of(model), recipe_of(part), draws, rng)
     else:
@@ -123,17 +136,31 @@ def posterior_check(
         simulated = (outcomes_in(simulator(rng, pick(draws, n))) for n in range(n_simulations))
     first = next(simulated)
     observed = observed_like(part, first)
-    statistics, values = measured(observed, itertools.chain([first], simulated))
+    densities = Densities(observed, next(iter(requested_splits(columns)), None))
 
-    single, joint, rows = _adjusted(statistics, values)
-    table = check_table(statistics, values, prob, is_design=False)
+    def recorded() -> Iterator[Any]:
+        for data in itertools.chain([first], simulated):
+            densities.add(data)
+            yield data
+
+    found, values = measured(observed, recorded(), columns, statistics)
+    single, joint, rows = _adjusted(found, values)
+    table = check_table(found, values, prob, is_design=False)
     table = table.assign(adjusted_probability=single, misfit=single < FALSE_ALARM_RATE)
-    rules = pd.DataFrame([(one.name, one.by) for one in statistics], columns=["statistic", "by"])
+    rules = pd.DataFrame([(one.name, one.by) for one in found], columns=["statistic", "by"])
     rules = rules.assign(adjusted_probability=joint, passed=joint >= FALSE_ALARM_RATE)
     failed = np.flatnonzero(~rules["passed"])
-    findings = [_misfit(statistics[n], table.iloc[rows[n]]) for n in failed]
+    findings = [_misfit(found[n], table.iloc[rows[n]]) for n in failed]
     if isinstance(observed, Responses):
-        findings[:0] = response_advice(fit, {statistics[n].name for n in failed}, draws)
+        findings[:0] = response_advice(fit, {found[n].name for n in failed}, draws)
     return PredictiveCheck(
-        "posterior", table, rules, tuple(findings), notes + caveats(fit), n_simulations, prob, seed
+        "posterior",
+        table,
+        rules,
+        tuple(findings),
+        notes + caveats(fit),
+        n_simulations,
+        prob,
+        seed,
+        densities.table(prob),
     )

@@ -14,6 +14,7 @@ from ...models.recipe import recipe_of
 from ..resources import settled_seed
 from ..simulation import Simulator
 from .plausibility import Rule, rules_for
+from .requests import By, Functions
 from .results import PredictiveCheck, bounded, check_table, measured, observed_like, outcomes_in
 
 
@@ -22,7 +23,7 @@ def _judged(rules: list[Rule], shares: np.ndarray) -> tuple[pd.DataFrame, tuple[
     drawn = pd.DataFrame(shares)
     table = pd.DataFrame(
         {"rule": [rule.event for rule in rules], "share": drawn.mean(), "mcse": drawn.sem()}
-    ).assign(limit=[rule.limit for rule in rules], passed=lambda own: ~(own["share"] > own["limit"]))
+    ).assign(limit=[rule.limit for rule in rules], passed=lambda rows: ~(rows["share"] > rows["limit"]))
     findings = tuple(
         f"Under these priors {share:.0%} of {rule.event}; the limit is {rule.limit:.0%}. {rule.advice}"
         for rule, share in zip(rules, table["share"], strict=True)
@@ -36,6 +37,8 @@ def _judged(rules: list[Rule], shares: np.ndarray) -> tuple[pd.DataFrame, tuple[
 def prior_check(
     model: pm.Model,
     *,
+    by: By = None,
+    statistics: Functions = None,
     n_simulations: int = 500,
     prob: float = DEFAULT_PROB,
     random_seed: int | np.random.Generator | None = None,
@@ -50,6 +53,8 @@ def prior_check(
     ----------
     model
         Built on data or on a design, or your own PyMC model.
+    by, statistics
+        As in `posterior_check`. They are shown, and decide nothing.
     n_simulations
         The number of simulated data sets.
     prob
@@ -68,7 +73,7 @@ def prior_check(
     interval_ends(prob)
     rng = np.random.default_rng(seed)
     is_design = recipe_of(model).is_design
-    model, notes = bounded(model, rng)
+    model, columns, notes = bounded(model, by, rng)
     simulator = Simulator(model)
     observed = observed_like(model, outcomes_in(simulator(rng)))
     rules, shares = rules_for(observed, is_design), []
@@ -78,9 +83,9 @@ def prior_check(
             simulation = simulator(rng)
             data, parameters = outcomes_in(simulation), simulation.parameters
             cases = [np.asarray(rule.cases(parameters if rule.of_parameters else data)) for rule in rules]
-            shares.append([own.mean() if own.size else np.nan for own in cases])
+            shares.append([marks.mean() if marks.size else np.nan for marks in cases])
             yield data
 
-    table = check_table(*measured(observed, simulated()), prob, is_design)
+    table = check_table(*measured(observed, simulated(), columns, statistics), prob, is_design)
     verdicts, findings, unjudged = _judged(rules, np.array(shares))
     return PredictiveCheck("prior", table, verdicts, findings, notes + unjudged, n_simulations, prob, seed)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,11 @@ from ...measurement.summaries import interval_ends
 from ...models.recipe import recipe_of
 from ..fitted import explained, with_units
 from ..simulation import Simulation
+from .array_statistics import array_measure
+from .requests import By, Functions, by_columns, function_measure, person_measure
 from .response_statistics import response_measure
-from .statistics import Measure, Statistic, array_measure
+from .splits import requested_splits
+from .statistics import Statistic
 from .trial_statistics import trial_measure
 
 # Larger data are checked on a random part, of this many responses or trials but at least this many persons.
@@ -47,6 +50,9 @@ class PredictiveCheck:
         What the check left out.
     prob
         The probability of the predicted intervals.
+    densities
+        Of a posterior check: for each `outcome` and `level`, the smoothed density at each `value`, observed
+        and predicted. With `log_scale` it is the density of the log.
     """
 
     kind: str
@@ -57,6 +63,7 @@ class PredictiveCheck:
     n_simulations: int
     prob: float
     random_seed: int
+    densities: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def passed(self) -> bool:
@@ -76,21 +83,21 @@ class PredictiveCheck:
         return "\n".join([head, *lines, shown.to_string(float_format="{:.4g}".format)])
 
 
-def bounded(model: pm.Model, rng: np.random.Generator) -> tuple[pm.Model, tuple[str, ...]]:
-    """The model, on a random part of its data if they are large, and a note that says so."""
-    recipe = recipe_of(model)
-    if recipe.family is None:
-        return model, ()
+def bounded(
+    model: pm.Model, by: By, rng: np.random.Generator
+) -> tuple[pm.Model, pd.DataFrame, tuple[str, ...]]:
+    """The model and the columns of `by`, for a random part of large data, and a note that says so."""
+    recipe, columns = recipe_of(model), by_columns(model, by)
     data = recipe.record.data
     if isinstance(data, Responses):
-        total = len(data.scores)
-        most = max(_MOST_CELLS // len(data.items), _FEWEST_PERSONS)
+        total, most, unit = len(data.scores), max(_MOST_CELLS // len(data.items), _FEWEST_PERSONS), "person"
     else:
-        total, most = len(data.outcome), _MOST_CELLS
+        total, most, unit = len(data.outcome) if isinstance(data, Trials) else 0, _MOST_CELLS, "trial"
     if total <= most:
-        return model, ()
-    note = f"The check uses a random {most:,} of the {counted(total, recipe.family.unit)}."
-    return with_units(recipe, np.sort(rng.choice(total, most, replace=False))), (note,)
+        return model, columns, ()
+    rows = np.sort(rng.choice(total, most, replace=False))
+    note = f"The check uses a random {most:,} of the {counted(total, unit)}."
+    return with_units(recipe, rows), columns if columns.empty else columns.iloc[rows], (note,)
 
 
 def outcomes_in(simulation: Simulation) -> Any:
@@ -104,23 +111,32 @@ def observed_like(model: pm.Model, simulated: Any) -> Any:
     if not simulated:
         raise ValueError("The model has no observed variable, so it predicts nothing to check.")
     values = Program([model.rvs_to_values[rv] for rv in model.observed_RVs])({})
-    return {rv.name: np.asarray(own, rv.dtype) for rv, own in zip(model.observed_RVs, values, strict=True)}
+    return {
+        rv.name: np.asarray(value, rv.dtype) for rv, value in zip(model.observed_RVs, values, strict=True)
+    }
 
 
-def statistics_for(data: Any) -> Measure:
-    """The function that measures data sets with the design of these data. Undefined values are NaN."""
-    if isinstance(data, Responses):
-        return response_measure(data)
-    return trial_measure(data) if isinstance(data, Trials) else array_measure(data)
-
-
-def measured(observed: Any, simulated: Iterable[Any]) -> tuple[list[Statistic], np.ndarray]:
+def measured(
+    observed: Any, simulated: Iterable[Any], by: pd.DataFrame, functions: Functions
+) -> tuple[list[Statistic], np.ndarray]:
     """The observed statistics, and a row of values for the observed data and then for each simulated set."""
-    measure = statistics_for(observed)
+    splits, measures = requested_splits(by), [function_measure(functions, by)]
+    if isinstance(observed, Responses):
+        measures += [response_measure(observed), person_measure(observed, splits)]
+    else:
+        measures.append((trial_measure if isinstance(observed, Trials) else array_measure)(observed, splits))
+
+    def measure(data: Any) -> list[Statistic]:
+        return [statistic for part in measures for statistic in part(data)]
+
     with np.errstate(all="ignore"), one_blas_thread():
-        statistics = list(measure(observed))
+        statistics = measure(observed)
         rows = [np.hstack([one.values for one in statistics])]
         rows += [np.hstack([one.values for one in measure(data)]) for data in simulated]
+    if (repeated := pd.Index([(one.name, one.by) for one in statistics]).duplicated()).any():
+        raise ValueError(
+            f"The check has a statistic {statistics[repeated.argmax()].name!r} already. Name yours otherwise."
+        )
     return statistics, np.array(rows, float)
 
 

@@ -29,25 +29,6 @@ class Statistic:
 Measure = Callable[[Any], Iterator[Statistic]]
 
 
-def array_measure(data: Any) -> Measure:
-    """The function that measures data sets with the design of these data. Undefined values are NaN."""
-    binary = {name: np.isin(values, (0, 1)).all() for name, values in data.items()}
-
-    def measure(outcomes: dict[str, np.ndarray]) -> Iterator[Statistic]:
-        for name, values in outcomes.items():
-            step = float(values.dtype.kind != "f")
-            flat = values.ravel().astype(float)
-            yield Statistic(f"mean of {name}", flat.mean(), step=step / flat.size)
-            if step and binary[name]:
-                continue
-            yield from shape(name, flat, step)
-            yield from quantiles(name, *runs([flat]), step=step)
-            if step:
-                yield Statistic(f"share of zeros in {name}", np.mean(flat == 0), step=1 / flat.size)
-
-    return measure
-
-
 def shape(name: str, values: np.ndarray, step: float = 0.0) -> Iterator[Statistic]:
     deviations = values - values.mean()
     yield Statistic(f"SD of {name}", values.std(), step=step / values.size)
