@@ -269,7 +269,7 @@ def read_labels(column: pd.Series, role: str, *, sort: bool = False) -> tuple[np
             "Fill it in, or leave those rows out."
         )
     if sort and not is_categorical and column.dtype.kind not in "biuf" and labels.dtype.kind not in "iu":
-        order = sorted(range(len(labels)), key=[_natural(label) for label in labels].__getitem__)
+        order = sorted(range(len(labels)), key=[natural_key(label) for label in labels].__getitem__)
         codes, labels = np.argsort(order)[codes], labels[order]
     elif sort and not is_categorical and labels.dtype.kind in "iu":
         codes = np.argsort(labels.argsort())[codes]
@@ -277,7 +277,8 @@ def read_labels(column: pd.Series, role: str, *, sort: bool = False) -> tuple[np
     return codes.astype(np.int64), labels
 
 
-def _natural(label: str) -> list[Any]:
+def natural_key(label: str) -> list[Any]:
+    """Sort Q2 before Q10."""
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", label.casefold()))]
 
 

@@ -5,8 +5,6 @@ import io
 import itertools
 import re
 import unicodedata
-import warnings
-import zipfile
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,8 +17,9 @@ import pyarrow.parquet
 
 from .. import limits
 from ..columns import shape_of
-from ..names import counted, listing, unknown_name
-from .headers import HEAD_ROWS, from_row, starts_with_names
+from ..names import counted, listing
+from .headers import END_OF_FILE, HEAD_ROWS, from_row, starts_with_names
+from .sources import format_of
 from .spreadsheets import unguarded
 
 
@@ -28,6 +27,20 @@ def without_footer(content: str, footer: int | None) -> str:
     for _ in range(footer or 0):
         content = content.rstrip(",; \t\r\n")
         content = content[: max(content.rfind("\n"), content.rfind("\r")) + 1]
+    return content
+
+
+def without_remarks(content: str, comment: str | None, notes: list[str]) -> str:
+    """Leave out comments, and the line with which Gorilla ends a file."""
+    if comment is not None and (not isinstance(comment, str) or not comment):
+        raise ValueError(f"comment= is the text that starts a comment line, such as '#', not {comment!r}.")
+    remarks = {END_OF_FILE: f'"?{END_OF_FILE}"?[,;\t "]*'} | (
+        {comment: f"{re.escape(comment)}[^\r\n]*"} if comment else {}
+    )
+    for start, pattern in remarks.items():
+        if start in content:
+            content, count = re.subn(rf"(?<![^\r\n]){pattern}(?:\r\n?|\n|\Z)", "", content)
+            notes += [f"Left out {counted(count, 'line')} starting with {start!r}."] * bool(count)
     return content
 
 
@@ -44,7 +57,7 @@ def delimited_grid(
         separator = ";"  # one column, whose commas can only be decimal ones
     if separator is None:
         # On a tie the comma loses, since it also occurs inside numbers.
-        candidates = "\t;|," if path.suffix.lower() in (".csv", ".tsv") else "\t;|, "
+        candidates = "\t;|," if format_of(path) in (".csv", ".tsv") else "\t;|, "
         support = {mark: _usual_width(lines, mark) for mark in candidates}
         separator = max(candidates, key=lambda mark: support[mark][1] if support[mark][0] > 1 else 0)
     if len(separator) != 1:
@@ -104,9 +117,12 @@ def _parse_rows(body: str, separator: str, width: int) -> pd.DataFrame:
         ),
     )
     if ragged:
+        advice = (
+            "pass over comments with comment='#'" if ragged[0].startswith("#") else "Mend or remove such rows"
+        )
         raise ValueError(
             f"The table has {counted(width, 'column')}, but {counted(len(ragged), 'row')} of another length: "
-            f"{listing([row[:80] for row in ragged], 3)}. Mend or remove such rows; if the table was "
+            f"{listing([row[:80] for row in ragged], 3)}. {advice.capitalize()}; if the table was "
             "misread, give separator=, skip= or footer=."
         )
     return table.to_pandas().set_axis(range(width), axis="columns")
@@ -138,40 +154,6 @@ def fixed_grid(content: str, widths: Sequence[int], skip: int | None, notes: lis
     return grid
 
 
-def sheet_grid(path: Path, sheet: str | None, notes: list[str]) -> pd.DataFrame:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            unpacked = sum(entry.file_size for entry in archive.infolist())
-        limits.check_size(f"bytes in {path.name}, once unpacked", unpacked, limits.MAX_FILE_BYTES)
-        # openpyxl warns of styles and extensions that it passes over, and only values are read here.
-        with (
-            warnings.catch_warnings(action="ignore", category=UserWarning),
-            pd.ExcelFile(path, engine="openpyxl") as book,
-        ):
-            titles = [str(title) for title in book.sheet_names]
-            if sheet is None:
-                heads = {
-                    t: pd.read_excel(book, t, header=None, nrows=HEAD_ROWS).notna().sum(axis=1)
-                    for t in titles
-                }
-                sheet = next((t for t, filled in heads.items() if (filled > 1).sum() > 1), titles[0])
-            elif sheet not in titles:
-                raise unknown_name("sheet", sheet, titles)
-            cells = pd.read_excel(book, sheet, header=None, dtype=object, keep_default_na=False)
-    except (zipfile.BadZipFile, KeyError) as error:
-        raise ValueError(f"{path.name} is not a readable workbook: {error}") from None
-    if len(titles) > 1:
-        notes.append(f"Sheet {sheet!r} was read, out of {listing(titles)}; sheet= picks another.")
-    return cells.map(_cell_text)
-
-
-def _cell_text(value: object) -> str:
-    if not isinstance(value, float):
-        return str(value)
-    # The extra zero keeps a true number such as 1.234 from reading as thousands.
-    return "" if np.isnan(value) else re.sub(r"(\.\d{3})$", r"\g<1>0", repr(value))
-
-
 def tidy(grid: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Strip the cells, hold them as categories, and leave out blank rows."""
     columns, filled = {}, np.zeros(len(grid), bool)
@@ -186,7 +168,7 @@ def tidy(grid: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
         merged, labels = pd.factorize(cells)
         columns[k] = pd.Categorical.from_codes(merged[codes], labels)
         filled |= (cells != "").to_numpy()[codes]
-    return without_blank_rows(pd.DataFrame(columns), filled, notes)
+    return without_blank_rows(pd.DataFrame(columns, grid.index), filled, notes)
 
 
 def without_blank_rows(table: pd.DataFrame, filled: np.ndarray, notes: list[str]) -> pd.DataFrame:

@@ -1,41 +1,49 @@
-"""Read a table from a file, as people and their programs save them."""
+"""Read a table from a file or from many, as people and their programs save them."""
 
-import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet
 
 from .. import limits
-from ..columns import as_codes, as_list, clean_text, find_column, find_columns, label_text
-from ..names import check_choice, checked_keywords
-from .cells import typed_frame
-from .grids import delimited_grid, fixed_grid, sheet_grid, tidy, without_blank_rows, without_footer
+from ..columns import as_list, find_columns, label_text
+from ..names import check_choice, checked_keywords, counted, listing
+from ..value_labels import ValueLabels, as_factor, labels_of
+from .cells import typed_frame, with_decimal_points
+from .exports import EPRIME_MARK, IBEX_MARK, eprime_grid, ibex_grid, json_grid
+from .grids import delimited_grid, fixed_grid, tidy, without_footer, without_remarks
 from .headers import below_title, check_last_row, named_columns, starts_with_names
+from .rows import RowFilter, chosen_rows
+from .sources import JSON, TYPED, WORKBOOKS, Source, decode, file_labels, find_files, format_of, is_one_file
+from .typed import read_typed
+from .workbooks import check_cells, sheet_grid
 
-# A table has few letters to judge by, so every further candidate costs accuracy on these.
-_ENCODINGS = [
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "cp1252",
-    "cp1251",
-    "gb18030",
-]
-_UNSUPPORTED = (".xls", ".ods", ".numbers", ".rds", ".rda", ".rdata", ".dta", ".mat", ".zip", ".gz", ".json")
+
+@dataclass(frozen=True)
+class _FileOptions:
+    """The arguments of `read_table` that find the cells in one file."""
+
+    encoding: str | None
+    widths: Sequence[int] | None
+    names: Sequence[str] | None
+    separator: str | None
+    sheet: str | None
+    header: bool | None
+    skip: int | None
+    footer: int | None
+    comment: str | None
+    missing: list[str]
 
 
 @checked_keywords
 def read_table(
-    path: str | os.PathLike[str],
+    path: Source,
     *,
+    keep: RowFilter = None,
+    drop: RowFilter = None,
+    comment: str | None = None,
     encoding: str | None = None,
     widths: Sequence[int] | Mapping[str, int] | None = None,
     names: Sequence[str] | None = None,
@@ -46,17 +54,26 @@ def read_table(
     skip: int | None = None,
     footer: int | None = None,
     text: str | Sequence[str] = (),
+    factors: str | Sequence[str] = (),
     missing: str | Sequence[str] | None = None,
 ) -> pd.DataFrame:
-    """Read CSV, TSV, fixed-width text, Excel (.xlsx), SPSS (.sav) or Parquet.
+    """Read CSV, TSV, fixed-width text, JSON, Excel (.xlsx), SPSS (.sav), Stata (.dta), R (.rds) or Parquet.
 
     Blank rows, a title above the header and stray spaces are passed over. Ids with leading zeros stay
     text. What was passed over is listed in ``frame.attrs["notes"]`` and in the summary of the data.
+    The labels that SPSS and Stata give to values are in ``frame.attrs["value_labels"]``.
 
     Parameters
     ----------
     path
-        A local file. Its extension gives the format, and any other than those above means text.
+        A file, whose extension gives the format: any other than those above means text, which may be
+        compressed (.gz). Or a glob, a folder or a list of files. These are stacked by column name, and a
+        column ``file`` says where each row came from.
+    keep, drop
+        Values by column, as in ``{"trial_type": "test"}``. A row stays if it meets every entry of `keep`
+        and none of `drop`. An entry is a value, a glob (``"*"`` for any value, ``""`` for none) or a list.
+    comment
+        Lines that start with this are left out.
     encoding
         The encoding of a text or SPSS file. Detected by default.
     widths
@@ -75,22 +92,23 @@ def read_table(
         How many rows to leave out above the table (detected by default) and at its end.
     text
         Columns to keep as text.
+    factors
+        Columns to make Categorical: each distinct value, or its SPSS or Stata label, is then a level.
     missing
         The texts that mean missing, in place of ``NA``, ``N/A``, ``NaN`` and the like.
         An empty cell is always missing.
 
     Examples
     --------
-    >>> frame = read_table("scores.csv")  # doctest: +SKIP
-    >>> survey = read_table("survey.txt", widths={"id": 4, "Q1": 1, "Q2": 1})  # doctest: +SKIP
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "p1.csv").write_text("screen,rt\\nfixation,\\ntest,512\\n")
+    ...     _ = Path(folder, "p2.csv").write_text("rt;screen\\n498;test\\n")
+    ...     read_table(folder, keep={"screen": "test"})
+      screen   rt    file
+    0   test  512  p1.csv
+    1   test  498  p2.csv
     """
-    path = Path(path).expanduser()
-    limits.check_size(f"bytes in {path.name}", path.stat().st_size, limits.MAX_FILE_BYTES)
-    suffix = path.suffix.lower()
-    if suffix in _UNSUPPORTED:
-        raise ValueError(f"Cannot read {suffix} files; save {path.name} as CSV, .xlsx, .sav or Parquet.")
-    if suffix in (".parquet", ".pq", ".sav", ".zsav"):
-        return _read_typed(path, encoding, as_list(text), as_list(missing))
     if decimal is not None:
         check_choice("decimal mark", decimal, ".,")
     for option, count in {"skip": skip, "footer": footer}.items():
@@ -99,77 +117,124 @@ def read_table(
     if isinstance(widths, Mapping):
         names = [name for name, width in widths.items() if width > 0]
         widths = list(widths.values())
+    codes = [str(code) for code in as_list(missing)]
+    options = _FileOptions(encoding, widths, names, separator, sheet, header, skip, footer, comment, codes)
+    paths = find_files(path)
+    is_typed = format_of(paths[0]) in TYPED
+    if any((format_of(other) in TYPED) != is_typed for other in paths):
+        raise ValueError(
+            f"Cannot stack text or workbooks with {listing(sorted(set(map(format_of, paths)) & set(TYPED)))} "
+            "files."
+        )
 
     notes: list[str] = []
-    if suffix in (".xlsx", ".xlsm"):
-        grid = tidy(sheet_grid(path, sheet, notes).iloc[skip:], notes).iloc[: -footer if footer else None]
+    frame = _read_file(paths[0], options, notes) if is_one_file(path) else _stacked(paths, options, notes)
+    if len(frame) == 0:
+        raise ValueError(
+            f"{paths[0].name} {'has no rows of data below its header' if frame.shape[1] else 'is empty'}."
+        )
+    n_rows, frame = len(frame), chosen_rows(frame, keep, drop, notes)
+    as_text = find_columns(frame.columns, as_list(text), "text")
+    as_levels = find_columns(frame.columns, as_list(factors), "factors")
+    if is_typed:
+        frame = frame.assign(**{name: label_text(frame[name]) for name in as_text})
     else:
-        content = without_footer(decode(path, encoding, notes), footer)
-        if widths is None:
-            grid, separator = delimited_grid(content, separator, skip, path)
+        usual = frame.attrs["usual_decimal"]
+        declared = None if missing is None else codes
+        frame = typed_frame(frame, decimal=decimal, usual_decimal=usual, text=as_text, missing=declared)
+    if not is_typed or (len(frame) < n_rows and frame.index.name is None and frame.index.dtype.kind == "i"):
+        frame = frame.reset_index(drop=True)
+    frame = frame.assign(**{name: as_factor(frame[name], labels_of(frame, name)) for name in as_levels})
+    frame.attrs["notes"] = notes
+    return frame
+
+
+def _read_file(path: Path, options: _FileOptions, notes: list[str]) -> pd.DataFrame:
+    """A typed frame, or one of categorical text with the decimal mark that is usual in such a file."""
+    if format_of(path) in TYPED:
+        frame, labels = read_typed(path, options.encoding, options.missing, notes)
+        frame.attrs = {"value_labels": labels} if labels else {}
+        return frame
+    header, names, widths, skip = options.header, options.names, options.widths, options.skip
+    separator, faults = options.separator, {}
+    if format_of(path) in WORKBOOKS:
+        grid, faults = sheet_grid(path, options.sheet, notes)
+        grid = tidy(grid.iloc[skip:], notes).iloc[: -options.footer if options.footer else None]
+    else:
+        content = without_footer(decode(path, options.encoding, notes), options.footer)
+        if (export := _export_grid(content, path, names)) is not None:
+            grid, header, names, skip = export, True, None, 0
+        elif widths is None:
+            grid, separator = delimited_grid(
+                without_remarks(content, options.comment, notes), separator, skip, path
+            )
         else:
-            grid = fixed_grid(content, widths, skip, notes)
+            grid = fixed_grid(without_remarks(content, options.comment, notes), widths, skip, notes)
         grid = tidy(grid, notes)
     if len(grid) == 0:
-        raise ValueError(f"{path.name} is empty.")
+        return pd.DataFrame()
     if header is None:
         header = starts_with_names(grid) if widths is not None else names is None
     if header and skip is None and widths is None:
         grid = below_title(grid, notes)
-    columns = named_columns(grid, header, names)
-    if footer is None:
-        check_last_row(columns)
-    frame = typed_frame(
-        columns,
-        decimal=decimal,
-        usual_decimal="," if separator == ";" else ".",
-        text=[find_column(columns, name, "text") for name in as_list(text)],
-        missing=None if missing is None else [str(code) for code in as_list(missing)],
-    )
-    frame.attrs["notes"] = notes
+    frame = named_columns(grid, header, names, notes)
+    if options.footer is None and len(frame):
+        check_last_row(frame)
+    if faults:
+        check_cells(faults, grid.index, options.missing)
+    frame.attrs["usual_decimal"] = "," if separator == ";" else "."
     return frame
 
 
-def _read_typed(path: Path, encoding: str | None, text: list[str], missing: list[str]) -> pd.DataFrame:
-    import pyreadstat
-
-    try:
-        if path.suffix.lower().endswith("sav"):
-            _, meta = pyreadstat.read_sav(path, metadataonly=True, encoding=encoding)
-            limits.check_size("cells", (meta.number_rows or 0) * len(meta.column_names), limits.MAX_CELLS)
-            frame = pd.DataFrame(pyreadstat.read_sav(path, encoding=encoding)[0])
-        else:
-            shape = pyarrow.parquet.read_metadata(path)
-            limits.check_size("cells", shape.num_rows * shape.num_columns, limits.MAX_CELLS)
-            frame = pd.read_parquet(path)
-    except (pyreadstat.ReadstatError, pa.ArrowException) as error:
-        raise ValueError(f"{path.name} is not a readable {path.suffix} file: {error}") from None
-    for name in frame.columns[frame.dtypes == "str"]:
-        frame[name] = frame[name].str.strip().replace("", np.nan)
-    notes: list[str] = []
-    # A row that has a label of its own in the index is not blank.
-    if frame.index.equals(pd.RangeIndex(len(frame))) and frame.index.name is None:
-        frame = without_blank_rows(frame, frame.notna().any(axis=1).to_numpy(), notes).reset_index(drop=True)
-    frame = frame.rename(columns=lambda name: clean_text(str(name)))
-    if missing:
-        frame = frame.mask(frame.isin([*missing, *as_codes(missing)]))
-    for name in find_columns(frame.columns, text, "text"):
-        frame[name] = label_text(frame[name])
-    frame.attrs["notes"] = notes
-    return frame
+def _export_grid(content: str, path: Path, names: Sequence[str] | None) -> pd.DataFrame | None:
+    if format_of(path) in JSON:
+        return json_grid(content if content.strip() else "[]", by_line=format_of(path) != ".json")
+    if content.startswith(EPRIME_MARK):
+        return eprime_grid(content)
+    return ibex_grid(content, names) if IBEX_MARK in content[:10_000] else None
 
 
-def decode(path: Path, encoding: str | None, notes: list[str]) -> str:
-    """The text of a file. An encoding that had to be guessed is added to `notes`."""
-    import chardet
+def _stacked(paths: list[Path], options: _FileOptions, notes: list[str]) -> pd.DataFrame:
+    """The files' rows, under the columns that any of them has, and a column that names the file."""
+    frames: dict[str, pd.DataFrame] = {}
+    remarks: dict[str, list[str]] = {}
+    spelling: dict[str, str] = {}
+    for path, label in zip(paths, file_labels(paths), strict=True):
+        found: list[str] = []
+        try:
+            frame = _read_file(path, options, found)
+        except ValueError as error:
+            raise ValueError(f"{label}: {error}") from None
+        if len(frame) and frame.columns.str.casefold().is_unique:
+            frame.columns = [spelling.setdefault(name.casefold(), name) for name in frame.columns]
+        if len(frame):
+            frames[label] = frame
+        for note in found if len(frame) else ["Left out, having no rows."]:
+            remarks.setdefault(note, []).append(label)
+    if not frames:
+        return pd.DataFrame()
+    columns = list(dict.fromkeys(name for frame in frames.values() for name in frame.columns))
+    limits.check_size("cells", sum(map(len, frames.values())) * len(columns), limits.MAX_CELLS)
+    if short := [label for label, frame in frames.items() if frame.shape[1] < len(columns)]:
+        lacking = [name for name in columns if any(name not in frames[label] for label in short)]
+        remarks[f"Some of the columns {listing(lacking, 4)} are absent, and count as blank."] = short
+    source = "source_file" if "file" in spelling else "file"
+    notes.append(f"Stacked {counted(len(frames), 'file')}, named in the column {source!r}.")
+    notes += [f"{listing(labels, 2)}: {note}" for note, labels in list(remarks.items())[:8]]
+    if len({frame.attrs.get("usual_decimal") for frame in frames.values()}) > 1:
+        frames = {label: with_decimal_points(frame) for label, frame in frames.items()}
+    stack = pd.concat(frames.values(), ignore_index=True)
+    stack[source] = np.repeat(list(frames), [len(frame) for frame in frames.values()])
+    stack.attrs = _shared_attrs(frames)
+    return stack if format_of(paths[0]) in TYPED else stack.astype("str").fillna("").astype("category")
 
-    raw = path.read_bytes()
-    name = encoding or chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
-    if name is None:
-        raise ValueError(f"{path.name} does not look like text. If it is, give encoding=.")
-    if encoding is None and not name.lower().startswith(("utf", "ascii")):
-        notes.append(f"The file was decoded as {name}; encoding= overrides that.")
-    try:
-        return raw.decode(name).removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        raise ValueError(f"Cannot read {path.name} as {name}; give another encoding=. ({error})") from None
+
+def _shared_attrs(frames: Mapping[str, pd.DataFrame]) -> dict[str, object]:
+    labels = ValueLabels()
+    for label, frame in frames.items():
+        for name, named in frame.attrs.get("value_labels", {}).items():
+            if any(
+                labels.setdefault(name, {}).setdefault(value, text) != text for value, text in named.items()
+            ):
+                raise ValueError(f"{label} labels the values of {name!r} otherwise than the files before it.")
+    return {"value_labels": labels} if labels else next(iter(frames.values())).attrs
