@@ -161,7 +161,7 @@ def test_an_item_that_nobody_answered_has_no_figures():
     rng = np.random.default_rng(8)
     table = random_table(rng, MIXED)
     frame = answers(rng, table, rng.normal(size=50)).assign(q1=np.nan)
-    assert brt.item_fit(table, frame).loc["q1"].drop(["n_answered", "flag"]).isna().all()
+    assert brt.item_fit(table, frame).loc["q1"].drop(["n_answered", "test", "flag"]).isna().all()
     assert len(brt.local_dependence(table, frame)) == 3
     assert set(brt.observed_means(table, frame).item) == {"q0", "q2", "q3"}
 

@@ -30,8 +30,8 @@ def test_the_statistic_equals_pearsons_over_all_enumerated_patterns():
         observed = pd.crosstab(frame.sum(axis=1), frame[item]).iloc[1:-1]
         shares = pd.crosstab(patterns.sum(axis=1), patterns[item], chance, aggfunc="sum", normalize="index")
         expected = shares.iloc[1:-1].mul(observed.sum(axis=1), axis=0)
-        assert fit.s_x2[item] == pytest.approx(((observed - expected) ** 2 / expected).sum().sum(), rel=1e-4)
-        assert fit.s_x2_df[item] == (expected > 0).sum().sum() - len(expected)
+        assert fit.chi2[item] == pytest.approx(((observed - expected) ** 2 / expected).sum().sum(), rel=1e-4)
+        assert fit.df[item] == (expected > 0).sum().sum() - len(expected)
 
 
 @pytest.mark.parametrize("design", ["complete", "holes", "sparse", "booklets"])
@@ -43,7 +43,7 @@ def test_p_values_are_calibrated(design):
         blank = rng.random(frame.shape) < {"holes": 0.2, "sparse": 0.75}.get(design, 0)
         if design == "booklets":
             blank = np.arange(24) // 8 == np.arange(1500)[:, None] % 3
-        p_values += list(brt.item_fit(table, frame.mask(blank)).s_x2_p_value)
+        p_values += list(brt.item_fit(table, frame.mask(blank)).p_value)
     assert stats.kstest(p_values, "uniform").pvalue > 0.001
     assert np.sum(np.less(p_values, 0.05)) <= stats.binom.ppf(0.999, len(p_values), 0.05)
 
@@ -64,6 +64,32 @@ def test_a_curve_of_the_wrong_shape_is_flagged_where_infit_is_blind(missing):
     assert 0.6 * gap.std() < fit.rmsd["q0"] < 1.1 * gap.std()
 
 
+def adaptive(rng, table, frame, length):
+    """The answers to items that are picked, one by one, near the ability that the earlier ones suggest."""
+    nodes, persons = np.linspace(-4, 4, 41), np.arange(len(frame))
+    probabilities = np.array(list(curves(table, nodes).values()))
+    weights, seen = np.tile(stats.norm.pdf(nodes), (len(frame), 1)), np.zeros(frame.shape, bool)
+    for _ in range(length):
+        distance = np.abs((weights @ nodes / weights.sum(1))[:, None] - table.difficulty.to_numpy())
+        item = (distance + rng.random(frame.shape) + 99 * seen).argmin(1)
+        seen[persons, item] = True
+        weights *= probabilities[item, frame.to_numpy()[persons, item]]
+    return frame.where(seen)
+
+
+def test_an_adaptive_test_flags_its_flat_item_and_few_others():
+    rng, sound = np.random.default_rng(3), []
+    for _ in range(5):
+        table = random_table(rng, ["2pl"] * 40)
+        table.loc[0, ["discrimination", "difficulty"]] = 1.5, 0
+        truth = table.assign(discrimination=table.discrimination.mask(table.item == "q0", 0.6))
+        fit = brt.item_fit(table, adaptive(rng, table, answers(rng, truth, rng.normal(size=3000)), 12))
+        assert fit.flag["q0"] and fit.rmsd["q0"] > 0.05 and set(fit.test) == {"LM"}
+        sound += list(fit.p_value[1:].dropna())
+    assert np.sum(np.less(sound, 0.05)) <= stats.binom.ppf(0.999, len(sound), 0.05)
+    assert stats.kstest(sound, "uniform").pvalue > 0.001
+
+
 def test_sat12_has_mirts_flags(reference_data):
     peer = json.loads((reference_data / "sat12_3pl.json").read_text())
     right = (pd.read_csv(reference_data / "sat12.csv") == peer["key"]).astype(int)
@@ -71,5 +97,5 @@ def test_sat12_has_mirts_flags(reference_data):
     fit = brt.item_fit(brt.sample(model, chains=2, random_seed=1, progress=False))
     mirt = pd.DataFrame(peer["s_x2_of_2pl"]).set_index("item")
     assert list(fit.index[fit.flag]) == list(mirt.index[mirt["p.S_X2"] < 0.05])
-    assert (fit.s_x2 - mirt.S_X2).abs().median() < 0.5
-    assert (fit.s_x2_df - mirt["df.S_X2"]).abs().max() <= 1
+    assert (fit.chi2 - mirt.S_X2).abs().median() < 0.5
+    assert (fit.df - mirt["df.S_X2"]).abs().max() <= 1

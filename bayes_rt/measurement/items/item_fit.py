@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from scipy.special import ndtri
 
 from ...backend.threads import one_blas_thread
@@ -14,11 +15,14 @@ from ..persons.patterns import compact, score_moments
 from ..persons.score_posteriors import ScorePosteriors, score_posteriors
 from ..persons.wle import weighted_likelihood
 from ..summaries import DEFAULT_PROB, interval_ends
+from .adaptive_fit import follows_the_answers, multiplier_fit
 from .bank import ItemBank, ItemSource, item_bank
-from .score_groups import NEGLIGIBLE_RMSD, score_group_fit
+from .score_groups import score_group_fit
 
 # Far from an item its variance underflows, and so do the residuals that are divided by it.
 _LEAST_VARIANCE = 1e-100
+# Misfit below this root mean square share of the highest score changes no decision.
+_NEGLIGIBLE_RMSD = 0.02
 
 
 @checked_keywords
@@ -61,9 +65,11 @@ def item_fit(
           short test these lie below 1, because the WLE was fitted to the same scores.
         - ``infit_t``, ``outfit_t``, ``infit_at_wle_t``, ``outfit_at_wle_t``: the Wilson-Hilferty standardised
           values, roughly N(0, 1). In a large sample they pass 2 for misfit too small to matter.
-        - ``s_x2``, ``s_x2_df``, ``s_x2_p_value``, ``rmsea``: as in mirt's ``itemfit``. A person with missing
+        - ``chi2``, ``df``, ``p_value``, ``rmsea``: S-X2, as in mirt's ``itemfit``. A person with missing
           answers is judged given the sum of their own answers, in the group of their expected full score.
-        - ``rmsd``: the size of the misfit, as the root mean square gap between the groups' observed and
+        - ``test``: "S-X2", or "LM" if the items that persons got depend on how they did, as in an adaptive
+          test. S-X2 fails there, and ``chi2`` is a Lagrange multiplier test for a cubic in the logits.
+        - ``rmsd``: the size of the misfit, as the root mean square gap between the observed and
           expected mean scores beyond chance, in shares of the highest score.
         - ``flag``: the p-value is below 0.05, as it is for one sound item in 20, and ``rmsd`` is above 0.02.
 
@@ -76,9 +82,24 @@ def item_fit(
     scoring = prepare(source, data, ability_mean, ability_sd, covariates)
     owners, items = scoring.data.item_of_column, pd.Index(scoring.data.base_items, name="item")
     estimated = _n_parameters(item_bank(source, 20), items) if data is None else np.zeros(len(items), int)
-    table = mean_squares(scoring, owners).join(score_group_fit(scoring, owners, estimated))
-    table["flag"] = (table["s_x2_p_value"] < 0.05) & (table["rmsd"] > NEGLIGIBLE_RMSD)
-    return table.set_axis(items)
+    return mean_squares(scoring, owners).join(_shape_fit(scoring, owners, estimated)).set_axis(items)
+
+
+def _shape_fit(scoring: Scoring, owners: np.ndarray, n_parameters: np.ndarray) -> pd.DataFrame:
+    name, test = ("LM", multiplier_fit) if follows_the_answers(scoring) else ("S-X2", score_group_fit)
+    statistic, df, n, rmsd = test(scoring, owners, n_parameters).to_numpy().T
+    p_value = stats.chi2.sf(statistic, df)
+    return pd.DataFrame(
+        {
+            "test": name,
+            "chi2": statistic,
+            "df": df,
+            "p_value": p_value,
+            "rmsea": np.sqrt(np.maximum(statistic - df, 0) / (df * (n - 1))),
+            "rmsd": rmsd,
+            "flag": (p_value < 0.05) & (rmsd > _NEGLIGIBLE_RMSD),
+        }
+    )
 
 
 def _n_parameters(bank: ItemBank, items: pd.Index) -> np.ndarray:

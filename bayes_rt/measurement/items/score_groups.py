@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from ...data.patterns import first_of_each, row_codes
 from ...models.record import spaced
@@ -18,8 +17,6 @@ from ..persons.score_posteriors import Grid, score_posteriors
 
 # Cells are joined until each expects this many persons, as in mirt.
 _LEAST_EXPECTED = 1.0
-# Misfit below this root mean square share of the highest score changes no decision.
-NEGLIGIBLE_RMSD = 0.02
 # Persons with a pattern of answered items of their own cost nodes x frequencies each. Evenly spaced ones
 # are used, as many as this allows but no fewer than `_FEWEST_PERSONS`.
 _MOST_CELLS, _FEWEST_PERSONS = 100_000_000, 5000
@@ -27,7 +24,7 @@ _BLOCK_CELLS = 1_000_000
 
 
 def score_group_fit(scoring: Scoring, owners: np.ndarray, n_parameters: np.ndarray) -> pd.DataFrame:
-    """A row per item: s_x2, s_x2_df, s_x2_p_value, rmsea and rmsd.
+    """A row per item: the statistic, its degrees of freedom, the persons and the root mean square gap.
 
     `owners` gives the item of each column of the data, and `n_parameters` how many of each item's parameters
     were estimated from these persons.
@@ -39,7 +36,7 @@ def score_group_fit(scoring: Scoring, owners: np.ndarray, n_parameters: np.ndarr
         _statistic(np.sum([by_column[column] for column in np.flatnonzero(owners == item)], 0), estimated)
         for item, estimated in enumerate(n_parameters)
     ]
-    return pd.DataFrame(rows, columns=["s_x2", "s_x2_df", "s_x2_p_value", "rmsea", "rmsd"])
+    return pd.DataFrame(rows, columns=["statistic", "df", "n", "rmsd"])
 
 
 def _group_sums(scoring: Scoring, grid: Grid) -> np.ndarray:
@@ -134,7 +131,7 @@ def _statistic(sums: np.ndarray, n_parameters: int) -> tuple[float, ...]:
     cells = [_joined_categories(group) for group in groups]
     free = sum(part.shape[1] - 1 for part in cells)
     if free <= n_parameters:
-        return (np.nan,) * 5
+        return (np.nan,) * 4
     observed, expected, unlike = np.concatenate(cells, axis=1)
     # Persons of one group who answered different items differ in their probabilities, which steadies a count.
     steadying = max(1 - (unlike / expected).sum() / free, 0.1)
@@ -143,8 +140,7 @@ def _statistic(sums: np.ndarray, n_parameters: int) -> tuple[float, ...]:
     sizes, shares = observed.sum(1), np.linspace(0, 1, observed.shape[1])
     noise = steadying * (expected @ shares**2 / sizes - (expected @ shares / sizes) ** 2).sum() * df / free
     squares = (((observed - expected) @ shares) ** 2 / sizes).sum()
-    rmsea = np.sqrt(max(statistic - df, 0) / (df * (sizes.sum() - 1)))
-    return statistic, df, stats.chi2.sf(statistic, df), rmsea, np.sqrt(max(squares - noise, 0) / sizes.sum())
+    return statistic, df, sizes.sum(), np.sqrt(max(squares - noise, 0) / sizes.sum())
 
 
 def _joined(parts: list[np.ndarray], strengths: list[float]) -> None:
