@@ -32,11 +32,13 @@ def _fit(model, draws, posterior):
 
 def mixture_fit(frame, draws=200, correct="acc"):
     """Coefficients: the engaged intercept and x, the guessing intercept, the logit, then four subjects."""
-    model = brt.guessing_mixture(frame, time_unit="ms", correct=correct, engaged="x + (1|subj)", chance=0.25)
+    options = {"engaged": "x + (1|subj)", "chance": 0.25, "family": "lognormal"}
+    model = brt.guessing_mixture(frame, time_unit="ms", correct=correct, **options)
     values = np.random.default_rng(1).normal([6.2, 0.2, 5.6, 0.8, -0.2, 0, 0.1, 0.3], 0.03, (draws, 8))
     fixed = {"engaged_sigma": 0.3, "guess_sigma": 0.5, "p_correct": 0.95}
     posterior = {
         "engaged_x": (("chain", "draw"), values[None, :, 1]),
+        "corr": (("chain", "draw"), values[None, :, 0]),
         "corr_partial": (("chain", "draw"), values[None, :, 0]),
         "subj_engaged_Intercept": (("chain", "draw", "subj"), values[None, :, 4:]),
     }

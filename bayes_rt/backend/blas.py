@@ -1,4 +1,4 @@
-"""Three BLAS and LAPACK routines that numba lacks, for row-major arrays. Each halves the work of a product.
+"""BLAS and LAPACK routines for row-major arrays, which numba lacks or is slow to compile.
 
 Their addresses travel with a kernel's data, since code that held them could not be cached.
 """
@@ -11,13 +11,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-from .kernels import step
+from .kernels import loop, step
 
-_LEFT, _UPPER, _PLAIN, _TRANSPOSED = map(ord, "LUNT")
+_UPPER, _PLAIN = map(ord, "UN")
 
 
 def routines() -> np.ndarray:
-    names = (("blas", "dsyrk"), ("lapack", "dpotrf"), ("blas", "dtrsm"))
+    names = (("blas", "dsyrk"), ("lapack", "dpotrf"), ("lapack", "dpotri"), ("blas", "dgemm"))
     return np.array(
         [get_cython_function_address(f"scipy.linalg.cython_{kind}", name) for kind, name in names]
     )
@@ -48,25 +48,34 @@ def _fortran(context: Any, address: Any, arguments: Any) -> Any:
     return types.void(types.int64, arguments), emit
 
 
-@step
+@loop
 def subtract_gram(routines: np.ndarray, target: np.ndarray, rows: np.ndarray) -> None:
-    """target -= rows' rows, for a symmetric target."""
+    """target -= rows' rows, in the lower triangle only."""
     size = target.shape[0]
     if size and rows.shape[0]:
         _fortran(routines[0], (_UPPER, _PLAIN, size, rows.shape[0], -1.0, rows, size, 1.0, target, size))
-    for a in range(size):
-        for b in range(a):
-            target[b, a] = target[a, b]
 
 
 @step
-def factor_and_solve(routines: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> bool:
-    """Replace the matrix's lower triangle by its Cholesky factor L, and each row r by x with L x = r."""
+def factor(routines: np.ndarray, matrix: np.ndarray) -> bool:
+    """Replace the lower triangle by its Cholesky factor. False if the matrix is not positive definite."""
     size, failure = matrix.shape[0], np.zeros(1, np.intc)
     if size:
         _fortran(routines[1], (_UPPER, size, matrix, size, failure))
-        _fortran(
-            routines[2],
-            (_LEFT, _UPPER, _TRANSPOSED, _PLAIN, size, rows.shape[0], 1.0, matrix, size, rows, size),
-        )
     return failure[0] == 0
+
+
+@step
+def invert_factored(routines: np.ndarray, matrix: np.ndarray) -> None:
+    """Replace a Cholesky factor by the lower triangle of its matrix's inverse."""
+    size = matrix.shape[0]
+    if size:
+        _fortran(routines[2], (_UPPER, size, matrix, size, np.zeros(1, np.intc)))
+
+
+@loop
+def multiply(routines: np.ndarray, rows: np.ndarray, square: np.ndarray, out: np.ndarray) -> None:
+    """out = rows square."""
+    size, n = square.shape[0], rows.shape[0]
+    if size and n:
+        _fortran(routines[3], (_PLAIN, _PLAIN, size, n, size, 1.0, square, size, rows, size, 0.0, out, size))

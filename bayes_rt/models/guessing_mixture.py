@@ -1,7 +1,6 @@
 """The mixture of engaged responses and guesses."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,202 +10,99 @@ import pytensor
 import pytensor.tensor as pt
 
 from ..backend.operations import Derive
-from ..data import Design, GroupTerm, Trials, checked_keywords, read_trials
+from ..data import Design, Trials, check_choice, checked_keywords, read_trials
 from ..data.names import check_share
-from ..engines.trials.mixture import Layout, MixtureOutcomes, States
-from ..parts.trials.group_effects import (
-    check_distinct,
-    covariance,
-    covariance_defaults,
-    effect_names,
-    per_unit,
-    sampled_effects,
-    slope_defaults,
-)
-from ..parts.variables import POSITIVE, PROBABILITY, data_variables, log_unit_shift, observe, parameter
-from ..priors import Prior, PriorTable, merge_priors
-from .recipe import Arrays, Recipe, attach
+from ..parts.trials.coefficients import P_CORRECT, P_ENGAGED, choose_priors
+from ..parts.trials.families import FAMILIES, LOGNORMAL, OutcomeFamily, Scale
+from ..parts.trials.group_effects import effect_names
+from ..parts.trials.likelihood import GUESS_RATIO
+from ..parts.variables import POSITIVE, PROBABILITY, data_variables, named, parameter
+from ..priors import Prior, PriorTable
 from .record import Record
+from .trial_family import trial_family
+from .trial_models import Predictors, crude_effects, effects_in_time, observe_trials
 
-PARTS = ("engaged", "guess", "engagement")
-PARAMETERS = ("coefficients", "engaged_sigma", "guess_sigma", "p_correct")
-# What one trial typically tells of each part's linear predictor, as a precision.
-_INFORMATION = {"engaged": 6.0, "guess": 1.0, "engagement": 0.04}
-# Ways in which guesses can lie among the times: the quantile at the centre of the engaged times and of the
-# guesses, the share engaged, and each state's SD over that of all times.
-_SPLITS = {
-    "a small fast cluster": (0.55, 0.03, 0.9, 0.8, 0.5),
-    "a broad background": (0.55, 0.4, 0.7, 0.6, 1.3),
-    "two halves": (0.75, 0.25, 0.5, 0.6, 0.6),
-    "the majority": (0.95, 0.4, 0.15, 0.5, 0.8),
-}
+# What one trial typically tells of each linear predictor, as a precision.
+_INFORMATION = {"engaged": 6.0, "guess": 1.0, "engagement": 0.04, "accuracy": 0.05}
 
 
-def merged_groups(trials: Trials) -> tuple[GroupTerm, ...]:
-    """One term for each grouping factor, over all three predictors, whose leading blocks are correlated."""
-    by_factor: dict[str, list[tuple[str, GroupTerm]]] = {}
-    for part in PARTS:
-        for group in trials.predictors[part].groups:
-            by_factor.setdefault(group.factor, []).append((part, group))
-    return tuple(
-        GroupTerm(
-            factor,
-            own[0][1].levels,
-            own[0][1].codes,
-            np.hstack([group.matrix for _, group in own]),
-            tuple(f"{part}_{term}" for part, group in own for term in group.terms),
-            tuple(
-                block and block * len(PARTS) + PARTS.index(part)
-                for part, group in own
-                for block in group.blocks
-            ),
-        )
-        for factor, own in by_factor.items()
-    )
-
-
-def _part_of(term: str) -> str:
-    return term.split("_")[0]
-
-
-@dataclass(frozen=True)
-class MixtureFamily:
-    """The Family of mixtures. Its coefficients are the three predictors' own, then all group effects."""
-
-    chance: float
-    unit = "trial"
-
-    def layout(self, data: Trials) -> Layout:
-        fixed = [(part, column) for part in PARTS for column in data.predictors[part].matrix.T]
-        parts, values = [part for part, _ in fixed], [column for _, column in fixed]
-        places = [np.full(len(data.outcome), n) for n in range(len(fixed))]
-        size = len(fixed)
-        for group in merged_groups(data):
-            for term, column in zip(group.terms, group.matrix.T, strict=True):
-                parts.append(_part_of(term))
-                values.append(column)
-                places.append(size + group.codes)
-                size += len(group.levels)
-        numbers = np.array([PARTS.index(part) for part in parts])
-        return Layout(
-            numbers, np.array(places).T, np.array(values).T, np.asarray(size), np.asarray(self.chance)
-        )
-
-    def outcomes(self, data: Trials) -> np.ndarray:
-        return np.column_stack(
-            [data.outcome, np.full(len(data.outcome), -1) if data.correct is None else data.correct]
-        )
-
-    def observations(self, data: Trials) -> Arrays:
-        return {"trial_outcomes": self.outcomes(data), **self.layout(data)._asdict()}
-
-    def simulate(self, data: Trials, parameters: Arrays, rng: np.random.Generator) -> tuple[Trials, Arrays]:
-        values = [parameters[name] for name in PARAMETERS]
-        times, correct = MixtureOutcomes().draw(rng, self.outcomes(data), *self.layout(data), *values).T
-        return data.with_outcomes(times, None if data.correct is None else correct), {}
-
-    def states(self, data: Trials, draws: Arrays) -> Any:
-        """For one draw after another: each trial's log likelihood, and its probability of being a guess."""
-        states = States(self.outcomes(data), self.layout(data))
-        return (states(list(values)) for values in zip(*(draws[name] for name in PARAMETERS), strict=True))
-
-    def log_likelihood(self, data: Trials, draws: Arrays) -> np.ndarray:
-        return np.stack([log_likelihood for log_likelihood, _ in self.states(data, draws)])
-
-    def draw_latent(
-        self, data: Trials, draws: Arrays, rng: np.random.Generator, most: int | None = None
-    ) -> Arrays:
-        return {}
-
-    def starts(self, data: Trials) -> list[Arrays]:
-        """Each split of the times, with errors as guesses or not; and each condition as the split."""
-        log_times = np.log(data.outcome)
-        spread = max(log_times.std(), 0.05)
-
-        def start(split: tuple[float, ...], p_correct: float, **others: float) -> Arrays:
-            engaged, guess = np.quantile(log_times, split[:2]) - [0, 0.01]
-            values = {
-                "engaged_Intercept": engaged,
-                "guess_Intercept": guess,
-                "p_engaged": split[2],
-                "engaged_sigma": split[3] * spread,
-                "guess_sigma": split[4] * spread,
-                "p_correct": p_correct,
-            }
-            values |= dict.fromkeys(effect_names(merged_groups(data)), 0.0) | others
-            return {name: np.asarray(value) for name, value in values.items()}
-
-        accuracies = (0.99,) if data.correct is None else (0.85, 0.99)
-        engagement = data.predictors["engagement"]
-        starts = [start(split, p_correct) for split in _SPLITS.values() for p_correct in accuracies]
-        for term, column in zip(engagement.terms, engagement.matrix.T, strict=True):
-            for sign in (1, -1) if term != "Intercept" else ():
-                slope = {f"engagement_{term}": sign * per_unit(column, 4.0)}
-                starts.append(start(_SPLITS["two halves"], accuracies[0], **slope))
-        return starts
-
-
-def _defaults(trials: Trials) -> dict[str, Prior]:
-    time = (round(log_unit_shift(trials.time_unit) - 0.5, 1), 1.0)
-    defaults: dict[str, Prior] = {}
-    for part, intercept, slope in zip(PARTS, (time, time, (0.0, 1.0)), (0.3, 0.3, 1.0), strict=True):
-        predictor = trials.predictors[part]
+def _defaults(predictors: Predictors, engaged: OutcomeFamily) -> dict[str, Prior]:
+    data, is_shifted = predictors.data, "shift" in engaged.parameters
+    for name, predictor in data.predictors.items():
         if "Intercept" not in predictor.terms:
-            raise ValueError(f"{part}={predictor.formula!r} has no intercept, and the mixture needs one.")
-        own = slope_defaults(predictor.matrix, predictor.terms, intercept, slope)
-        defaults |= {f"{part}_{term}": prior for term, prior in own.items()}
-        check_distinct([*own, "sigma"])
-    del defaults["engagement_Intercept"]
-    return {
-        **defaults,
-        **dict.fromkeys(("engaged_sigma", "guess_sigma"), Prior("LogNormal", mu=-0.9, sigma=0.45)),
-        "p_engaged": Prior("Beta", alpha=8, beta=2),
-        **({} if trials.correct is None else {"p_correct": Prior("Beta", alpha=30, beta=2)}),
-        **covariance_defaults(merged_groups(trials), 0.4),
+            raise ValueError(f"{name}={predictor.formula!r} has no intercept, and the mixture needs one.")
+    scales = {
+        "engaged": engaged.scale(data.time_unit)._replace(spread=1.0),
+        "guess": LOGNORMAL.scale(data.time_unit)._replace(spread=1.0),
+        "engagement": Scale(0.0, 1.0, 1.0, 1.0 if is_shifted else 0.4),
+        "accuracy": Scale(0.0, 1.0, 1.0, 1.0),
     }
+    scalars = dict.fromkeys(("engaged_sigma", "guess_sigma"), Prior("LogNormal", mu=-0.9, sigma=0.45))
+    # Where guesses are to be told from skew, the prior must allow that there are none.
+    scalars["p_engaged"] = Prior("Beta", alpha=4, beta=1) if is_shifted else Prior("Beta", alpha=8, beta=2)
+    if is_shifted:
+        scalars["shift"] = engaged.default_priors(data.time_unit)["shift"]
+    if data.correct is not None:
+        # A firm prior would explain the errors of a hard task by guessing.
+        scalars["p_correct"] = (
+            Prior("Beta", alpha=6, beta=1.5) if is_shifted else Prior("Beta", alpha=30, beta=2)
+        )
+    return predictors.default_priors(scales, scalars)
 
 
-def _coefficients(priors: PriorTable, trials: Trials) -> dict[str, Any]:
-    """The three predictors' own coefficients. Guesses are faster by construction, which labels the states."""
-    engaged: Any = priors["engaged_Intercept"]
-    guess: Any = priors["guess_Intercept"]
-    if (
-        not isinstance(guess, Prior)
-        and (engaged.support[0] if isinstance(engaged, Prior) else engaged) < guess
-    ):
+def _check_order(priors: PriorTable) -> None:
+    engaged, guess = priors.get("engaged_Intercept"), priors.get("guess_Intercept")
+    if engaged is None or guess is None or isinstance(guess, Prior) or "shift" in priors:
+        return
+    if (engaged.support[0] if isinstance(engaged, Prior) else np.max(engaged)) < np.max(guess):
         raise ValueError(
-            "Guesses are the faster state, so with guess_Intercept fixed, engaged_Intercept needs "
+            f"Guesses are the faster state, so with guess_Intercept fixed, engaged_Intercept needs "
             f"lower={guess}."
         )
-    intercepts = {"engaged": parameter(priors, "engaged_Intercept")}
-    intercepts["guess"] = parameter(priors, "guess_Intercept", below=intercepts["engaged"])
-    intercepts["engagement"] = pm.math.logit(parameter(priors, "p_engaged", None, PROBABILITY))
-    return {
-        f"{part}_{term}": intercepts[part] if term == "Intercept" else parameter(priors, f"{part}_{term}")
-        for part in PARTS
-        for term in trials.predictors[part].terms
-    }
 
 
 def _mean_log_time(outcomes: np.ndarray) -> float:
-    return np.log(outcomes[:, 0]).mean()
+    return np.log(outcomes.reshape(len(outcomes), -1)[:, 0]).mean()
 
 
-def _crude_effects(groups: tuple[GroupTerm, ...], guess_intercept: Any, outcomes: Any) -> list[Any]:
-    """Each effect's estimate and precision.
+def _at_means(data: Trials, name: str, coefficients: list[Any]) -> Any:
+    return (pytensor.shared(data.predictors[name].matrix.mean(0)) * pt.stack(coefficients)).sum()
 
-    Many trials pin down a person's effect plus its coefficient. Whitening undoes that tie where it is
-    linear, but guess_Intercept is sampled as a log gap, so its effects are estimated as a sum with it.
-    """
-    crude = []
-    estimates = {"guess_Intercept": Derive(_mean_log_time, "float64", 0)(outcomes) - guess_intercept}
-    for group in groups:
-        for term, column in zip(group.terms, group.matrix.T, strict=True):
-            precision = _INFORMATION[_part_of(term)] * np.bincount(group.codes, column**2, len(group.levels))
-            crude.append(
-                (estimates.pop(term, 0.0) + pytensor.shared(0 * precision), pytensor.shared(precision))
+
+def _model(record: Record, predictors: Predictors, **traits: Any) -> pm.Model:
+    data, priors, parts = record.data, record.priors, predictors.coefficients
+    with pm.Model():
+        outcomes = data_variables(trial_family(record).observations(data))["trial_outcomes"]
+        values: dict[str, Any] = {}
+        engaged, slowest_guess = parts["engaged"].variables(priors)
+        if "shift" in priors:
+            values["shift"] = parameter(priors, "shift", None, POSITIVE, closed=True)
+            median = values["shift"] + pt.exp(_at_means(data, "engaged", engaged))
+            slowest_guess = pt.log(GUESS_RATIO * median)
+        # Guesses are faster by construction, which labels the states.
+        guess, guess_intercept = parts["guess"].variables(priors, below=slowest_guess)
+        engagement, p_engaged = parts["engagement"].variables(priors)
+        engagement[0] += P_ENGAGED.forward(p_engaged)
+        values |= {name: parameter(priors, name, None, POSITIVE) for name in ("engaged_sigma", "guess_sigma")}
+        if "accuracy" in parts:
+            accuracy, values["p_correct"] = parts["accuracy"].variables(priors)
+        else:
+            accuracy = []
+            values["p_correct"] = parameter(
+                {"p_correct": 1.0} | priors, "p_correct", None, PROBABILITY, closed=True
             )
-    return crude
+        values["coefficients"] = pt.stack([*engaged, *guess, *engagement, *accuracy])
+        effects_in_time(priors, data, "engaged", pt.stack(engaged), values.get("shift", 0.0))
+        named(f"guess_median_in_{data.time_unit}", pt.exp(_at_means(data, "guess", guess)), None)
+
+        # Many trials pin down a person's effect plus its coefficient. Whitening undoes that tie where it is
+        # linear, but guess_Intercept is sampled as a log gap, so its effects are estimated as a sum with it.
+        crude = crude_effects(data, _INFORMATION)
+        if tied := [
+            n for n, name in enumerate(effect_names(data.groups)) if name.endswith("_guess_Intercept")
+        ]:
+            crude[tied[0]][0] += Derive(_mean_log_time, "float64", 0)(outcomes) - guess_intercept
+        return observe_trials(record, guessing_mixture, predictors, values, crude, **traits)
 
 
 @checked_keywords
@@ -219,7 +115,9 @@ def guessing_mixture(
     engaged: str = "1",
     guess: str = "1",
     engagement: str = "1",
+    accuracy: str | None = None,
     chance: float = 0.5,
+    family: str = "shifted_lognormal",
     priors: Mapping[str, Any] | None = None,
     contrasts: Mapping[str, Any] | None = None,
     missing_times: Any = (),
@@ -230,12 +128,13 @@ def guessing_mixture(
 
     ::
 
-        engaged, with probability p: log time ~ Normal(engaged predictor, engaged_sigma), right with p_correct
+        engaged, with probability p: log(time - shift) ~ Normal(engaged predictor, engaged_sigma)
+                                     logit P(right) = logit p_correct + accuracy predictor
         guessing:                    log time ~ Normal(guess predictor, guess_sigma), right with chance
-        logit p = logit p_engaged + engagement predictor;    guess_Intercept < engaged_Intercept
+        logit p = logit p_engaged + engagement predictor;    the guesses' median < 0.6 of the engaged median
 
-    Effects that share a grouping factor are correlated across the three predictors. They stay in the
-    model, as variables such as `subj_engaged_Intercept`.
+    Effects that share a grouping factor are correlated across the predictors. They stay in the model, as
+    variables such as `subj_engaged_Intercept`.
 
     Parameters
     ----------
@@ -245,15 +144,19 @@ def guessing_mixture(
         The column of times, and "ms", "s" or "min".
     correct
         The column of accuracy, 0 or 1. Without it the model is of times only.
-    engaged, guess, engagement
+    engaged, guess, engagement, accuracy
         Right-hand sides in the style of lme4, such as ``"x + (x|subj)"``.
     chance
         The probability that a guess is right: 1/4 with four options.
+    family : {"shifted_lognormal", "lognormal"}
+        That of the engaged times. "lognormal" is the model of Nicenboim, Schad and Vasishth: it has no shift,
+        and only guess_Intercept < engaged_Intercept. Its second state also takes up skew, so that it finds
+        guesses where there are none.
     priors
         Priors, or numbers to fix parameters, by name; `default_priors` lists them. ``{"p_correct": 1}``
         makes every error a guess.
     contrasts, missing_times, time_limit, check_times
-        As in `mixed_model`.
+        As in `mixed_model`. The accuracy of a time-out is unknown.
 
     Examples
     --------
@@ -264,51 +167,31 @@ def guessing_mixture(
     True
     """
     check_share("chance", chance, "0.25 for four options")
-    reading = {
-        "contrasts": contrasts,
-        "missing_times": missing_times,
-        "time_limit": time_limit,
-        "check_times": check_times,
-    }
-    formulas = dict(zip(PARTS, (engaged, guess, engagement), strict=True))
+    check_choice("family of engaged times", family, [name for name, one in FAMILIES.items() if one.is_time])
+    formulas = {"engaged": engaged, "guess": guess, "engagement": engagement}
+    formulas |= {} if accuracy is None else {"accuracy": accuracy}
     data = read_trials(
-        trials, outcome=time, formulas=formulas, is_time=True, time_unit=time_unit, correct=correct, **reading
+        trials,
+        outcome=time,
+        correct=correct,
+        formulas=formulas,
+        is_time=True,
+        time_unit=time_unit,
+        contrasts=contrasts,
+        missing_times=missing_times,
+        time_limit=time_limit,
+        check_times=check_times,
     )
-    groups = merged_groups(data)
-    family = MixtureFamily(float(chance))
-    merged = merge_priors(_defaults(data), priors)
-    check_distinct(
-        [
-            *merged,
-            "effect",
-            "pair",
-            "outcome",
-            *Layout._fields,
-            *effect_names(groups),
-            *(g.factor for g in groups),
-        ]
-    )
-    record = Record("guessing_mixture", {**formulas, "chance": family.chance}, merged, data)
-
-    with pm.Model() as model:
-        held = data_variables(family.observations(data))
-        own = _coefficients(merged, data)
-        sigmas = [parameter(merged, name, None, POSITIVE) for name in ("engaged_sigma", "guess_sigma")]
-        p_correct = parameter({"p_correct": 1.0} | merged, "p_correct", None, PROBABILITY, closed=True)
-        crude = _crude_effects(groups, own["guess_Intercept"], held["trial_outcomes"])
-        effects = sampled_effects(merged, groups, *covariance(merged, groups), crude)
-        parameters = dict(
-            zip(
-                PARAMETERS,
-                (pt.concatenate([pt.stack([*own.values()]), *effects]), *sigmas, p_correct),
-                strict=True,
-            )
-        )
-        layout = [held[name] for name in Layout._fields]
-        observe("outcome", MixtureOutcomes(), held["trial_outcomes"], *layout, *parameters.values())
-    title = "mixture of engaged responses and guesses"
+    if accuracy is not None and data.correct is None:
+        raise ValueError("accuracy= is a formula for the accuracy, whose column must be named by correct=.")
+    predictors = Predictors(data, {"engagement": P_ENGAGED, "accuracy": P_CORRECT})
+    chosen = choose_priors(_defaults(predictors, FAMILIES[family]), priors)
+    _check_order(chosen)
+    record = Record("guessing_mixture", {**formulas, "chance": float(chance), "family": family}, chosen, data)
     stated = (
-        f"engaged log time ~ {engaged}; guessing log time ~ {guess}; logit of engagement ~ {engagement}; "
-        f"a guess is right with probability {chance:g}"
+        f"engaged log time{' beyond a shift' if 'shift' in chosen else ''} ~ {engaged}; guessing log time ~ "
+        f"{guess}; logit of engagement ~ {engagement}; "
+        + ("" if accuracy is None else f"logit of engaged accuracy ~ {accuracy}; ")
+        + f"a guess is right with probability {chance:g}"
     )
-    return attach(model, Recipe(record, family, guessing_mixture, parameters, data.is_design, title, stated))
+    return _model(record, predictors, title="mixture of engaged responses and guesses", formulas=stated)

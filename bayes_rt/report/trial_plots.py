@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
-from scipy import special
 
 from ..data import Trials, check_choice
 from ..data.columns import as_list
 from ..measurement.population import population_draws
 from ..measurement.summaries import DEFAULT_PROB, summarise
-from ..measurement.trials.tables import trial_record
-from ..models.guessing_mixture import PARAMETERS, MixtureFamily
+from ..measurement.trials.tables import mixture_record
 from ..models.recipe import Arrays
 from ..models.record import likelihood_draws, spaced
-from ..workflow.fitted import grouping_factors
+from ..models.trial_family import TrialFamily, trial_family
+from ..parts.trials.families import BERNOULLI
+from ..workflow.fitted import grouping_factors, pick
 from . import style
 
 MAX_PARAMETERS = 60
@@ -45,22 +45,26 @@ def _conditions(data: Trials, by: str | Sequence[str] | None) -> dict[str, np.nd
     }
 
 
-def _components(data: Trials, chance: float, draws: Arrays, edges: np.ndarray) -> np.ndarray:
+def _components(data: Trials, family: TrialFamily, draws: Arrays, edges: np.ndarray) -> np.ndarray:
     """Expected numbers of trials, of shape (draws, state, wrong or right, bin of log time)."""
     total = len(data.outcome)
-    layout = MixtureFamily(chance).layout(data)
-    rows = np.hstack([layout.term_places, layout.term_values])
-    _, first, weights = np.unique(rows, axis=0, return_index=True, return_counts=True)
+    weights = np.bincount(
+        rows := data.frame.groupby(list(data.frame) or np.zeros(total), observed=True).ngroup()
+    )
+    first = np.unique(rows, return_index=True)[1]
     if len(first) > _MOST_TRIALS:
         # A random part stands for them all, since even spacing could fall in step with the design.
         first = np.random.default_rng(0).choice(total, _MOST_TRIALS, replace=False)
         weights = np.full(_MOST_TRIALS, total / _MOST_TRIALS)
-    layout, expected = MixtureFamily(chance).layout(data.take(first)), []
-    for values in zip(*(draws[name] for name in PARAMETERS), strict=True):
-        for state in layout.states(*values):
-            below = special.ndtr((edges - state.mean[:, None]) / state.sigma)
-            counts = np.diff((weights * special.expit(state.log_odds)) @ below)
-            expected.append(np.outer([1 - state.p_correct, state.p_correct], counts))
+    part, expected = data.take(first), []
+    for draw in range(len(draws["coefficients"])):
+        for state in family.states(part, pick(draws, draw)):
+            below = state.family.cdf(np.exp(edges)[:, None], state.parameters)
+            right = BERNOULLI.mean(state.accuracy)
+            counts = np.diff(below @ (weights * np.exp(state.log_share) * [1 - right, right]).T, axis=0).T
+            if data.outcome.max() >= data.time_limit:  # time-outs stand in the last bin, as wrong
+                counts[0, -1] += (1 - below[-1]) @ (weights * np.exp(state.log_share))
+            expected.append(counts)
     return np.reshape(expected, (-1, 2, 2, len(edges) - 1))
 
 
@@ -87,7 +91,7 @@ def plot_mixture(
     --------
     >>> plot_mixture(fit, by="subj")  # doctest: +SKIP
     """
-    record = trial_record(fit, "guessing_mixture")
+    record = mixture_record(fit)
     data = record.data
     draws = likelihood_draws(fit, _DRAWS)
     conditions = _conditions(record.data, by)
@@ -98,7 +102,7 @@ def plot_mixture(
     figure = style.canvas(1.6 * len(conditions) + 1.1)
     axes = figure.subplots(len(conditions), len(answers), sharex=True, squeeze=False)
     for row, (condition, trials) in zip(axes, conditions.items(), strict=True):
-        expected = _components(data.take(trials), record.options["chance"], draws, edges)
+        expected = _components(data.take(trials), trial_family(record), draws, edges)
         for ax, (answer, codes) in zip(row, answers.items(), strict=True):
             own = trials if data.correct is None else trials[np.isin(data.correct[trials], codes)]
             counts = np.histogram(log_times[own], edges)[0]

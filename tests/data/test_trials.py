@@ -161,9 +161,15 @@ def test_trials_without_a_time_are_left_out_only_if_declared(value):
 
 def test_a_deadline():
     frame = FRAME.assign(rt=FRAME["rt"].clip(upper=500))
-    for time_limit in (None, 500):
-        with pytest.raises(ValueError, match=r"no censoring.*math\.inf"):
-            read(frame=frame, time_limit=time_limit)
+    with pytest.raises(ValueError, match=r"censored.*math\.inf"):
+        read(frame=frame)
+    late = FRAME["rt"] >= 500
+    trials = read(
+        frame=frame.assign(rt=frame.rt + 9 * late, acc=frame.acc.mask(late)), time_limit=500, correct="acc"
+    )
+    assert trials.time_limit == 500 and f"{late.sum()} times censored at 500" in repr(trials)
+    np.testing.assert_array_equal(trials.outcome, frame["rt"])
+    np.testing.assert_array_equal(trials.correct, FRAME["acc"] & ~late)
     assert read(frame=frame, time_limit=math.inf).outcome.max() == 500
     assert len(read(frame=frame, missing_times=500).outcome) == (FRAME["rt"] < 500).sum()
 

@@ -74,7 +74,7 @@ def test_sampled_effects_keep_their_draws():
 
 
 def test_the_population_has_no_internal_variables_and_no_persons():
-    assert list(brt.population_table(mixture_fit(FRAME)[0]).index) == ["engaged_x"]
+    assert list(brt.population_table(mixture_fit(FRAME)[0]).index) == ["engaged_x", "corr"]
 
 
 def test_another_model_is_refused():

@@ -94,12 +94,8 @@ def test_swapped_data_of_another_size_give_the_density_of_a_fresh_model_without_
     build, model, truth, posterior = case
     recipe = recipe_of(model)
     data = simulated(build(), seed=4)[0]
-    # Covariates, and the mixture's sampled persons, belong to the design.
-    data = (
-        data
-        if recipe.record.covariates or recipe.record.builder == "guessing_mixture"
-        else data.take(np.arange(23))
-    )
+    # Covariates, and sampled group effects, belong to the design.
+    data = data if recipe.record.covariates or "effects" in recipe.parameters else data.take(np.arange(23))
     swapped = Posterior(posterior.compiled, recipe.family.observations(data))
     fresh = Posterior(CompiledModel(build(data, priors=recipe.record.priors)))
     assert fresh.address == posterior.address
@@ -150,7 +146,9 @@ def test_priors_are_listed_can_be_fixed_and_refuse_unknown_names(name):
     build = MODELS[name]
     defaults = brt.default_priors(build())
     key = next(
-        key for key in defaults if key in ("time_sd", "ability_sd", "discrimination", "sigma", "guess_sigma")
+        key
+        for key in defaults
+        if key in ("time_sd", "ability_sd", "discrimination", "sigma", "guess_sigma", "sd")
     )
     fixed = build(priors={key: 0.5})
     assert key in build().named_vars

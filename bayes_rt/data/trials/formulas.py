@@ -8,7 +8,7 @@ import itertools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,11 +17,10 @@ from ..names import unknown_name
 _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     **{name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs")},
     "I": lambda x: x,
-    "center": lambda x: x - np.mean(x),
-    "scale": lambda x: (x - np.mean(x)) / np.std(x, ddof=1),
 }
+_STANDARDISING = ("center", "scale")
 _AS_FACTOR = ("C", "factor", "as.factor")
-_ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": np.power}
+_ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _OPERATORS: dict[str, Any] = _ARITHMETIC | _COMPARISONS | {"==": operator.eq, "!=": operator.ne}
 
@@ -205,26 +204,49 @@ def _text(node: Any) -> str:
             return f"{_text(node.left)} {symbol} {_text(node.right)}"
 
 
-def evaluate(node: Any, numbers: Callable[[str], np.ndarray]) -> Any:
+class Values(Protocol):
+    """Where an expression gets its numbers."""
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A numeric column."""
+
+    def moments(self, name: str, node: Any) -> list[float]:
+        """The mean and the SD of a named expression in the fitted rows."""
+
+
+def _tower(node: Any) -> list[Any]:
+    """The operands of a ** b ** c, which the parser groups from the left."""
+    return [*_tower(node.left), node.right] if _kind(node) == "**" else [node]
+
+
+def _power(operands: list[Any], values: Values) -> Any:
+    """As in R and Python, powers group from the right, and a sign applies to the whole power after it."""
+    base, *rest = operands
+    if _kind(base) == "Unary":
+        return _power([base.right, *rest], values) * (-1 if base.operator.lexeme == "-" else 1)
+    return evaluate(base, values) ** _power(rest, values) if rest else evaluate(base, values)
+
+
+def evaluate(node: Any, values: Values) -> Any:
     """Compute an expression from a fixed set of functions, so that a formula can run no other code."""
     match _kind(node):
         case "Variable" | "QuotedName":
-            return numbers(_text(node))
+            return values.numbers(_text(node))
         case "Literal" if isinstance(node.value, int | float):
             return np.float64(node.value)
         case "Grouping":
-            return evaluate(node.expression, numbers)
-        # The parser binds a sign more tightly than a power, but -x**2 means -(x**2).
-        case "**" if _kind(node.left) == "Unary" and node.left.operator.lexeme == "-":
-            return -(evaluate(node.left.right, numbers) ** evaluate(node.right, numbers))
-        case "Unary":
-            return evaluate(node.right, numbers) * (-1 if node.operator.lexeme == "-" else 1)
+            return evaluate(node.expression, values)
+        case "**" | "Unary":
+            return _power(_tower(node), values)
         case "Call":
             name = _text(node.callee).removeprefix("np.")
-            if name not in _FUNCTIONS:
-                raise unknown_name("function in a formula", name, [*_FUNCTIONS, *_AS_FACTOR])
+            if name not in (*_FUNCTIONS, *_STANDARDISING):
+                raise unknown_name("function in a formula", name, [*_FUNCTIONS, *_STANDARDISING, *_AS_FACTOR])
+            if len(node.args) == 1 and name in _FUNCTIONS:
+                return _FUNCTIONS[name](evaluate(node.args[0], values))
             if len(node.args) == 1:
-                return _FUNCTIONS[name](evaluate(node.args[0], numbers))
+                mean, sd = values.moments(_text(node.args[0]), node.args[0])
+                return (evaluate(node.args[0], values) - mean) / (sd if name == "scale" else 1)
         case symbol if symbol in _OPERATORS:
-            return 1.0 * _OPERATORS[symbol](evaluate(node.left, numbers), evaluate(node.right, numbers))
+            return 1.0 * _OPERATORS[symbol](evaluate(node.left, values), evaluate(node.right, values))
     raise ValueError(f"Cannot compute {_text(node)!r} in a formula; make it a column of the frame.")

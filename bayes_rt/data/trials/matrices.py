@@ -3,45 +3,121 @@
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .. import limits
-from ..columns import find_column, matching, read_levels
+from ..columns import find_column, label_position, matching, read_levels
+from ..contrasts import Contrast, check_rank, is_factor, numeric_predictor, read_factor, term_names
 from ..names import listing
-from .contrasts import check_rank, is_factor, numeric_predictor, read_factor, term_names
+from ..value_labels import labelled
 from .formulas import Part, Term, Varying, evaluate, parse
-from .records import GroupTerm, Predictor
+from .predictors import Coding, GroupTerm, Predictor
 
 
 @dataclass(frozen=True)
 class Source:
-    """The trials and contrasts that formulas draw on. `used` collects the columns they name, tidied."""
+    """The rows and the stated contrasts that formulas draw on.
+
+    `used` collects the columns that they name, tidied, and `coding` how these became numbers. New rows
+    follow the `coding` and the grouping factors' `levels` of the `fitted` ones.
+    """
 
     frame: pd.DataFrame
     contrasts: Mapping[str, Any]
+    coding: Coding = field(default_factory=Coding)
+    fitted: "Source | None" = None
+    levels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    centred: bool = False
     used: dict[str, Any] = field(default_factory=dict)
+    numeric_columns: dict[str, np.ndarray] = field(default_factory=dict)
 
     def column(self, name: str) -> pd.Series:
         """Find a column in any letter case, under the formula's spelling."""
         return self.frame[find_column(self.frame.columns, name, "formula")].rename(name)
 
+    def predictor(self, name: str) -> pd.Series:
+        """A column that stands in a formula by itself, and is a factor if all its values have labels."""
+        return labelled(self.frame, find_column(self.frame.columns, name, "formula")).rename(name)
+
     def numbers(self, name: str) -> np.ndarray:
         """Read a numeric predictor."""
         values = numeric_predictor(column := self.column(name))
+        self.numeric_columns[name] = values
         self.used.setdefault(name, column.to_numpy() if column.dtype.kind in "biuf" else values)
         return values
 
-    def keep_labels(self, name: str, codes: np.ndarray, labels: pd.Index) -> None:
+    def moments(self, name: str, node: Any) -> list[float]:
+        if name not in self.coding.moments:
+            values = evaluate(node, self.fitted or self)
+            self.coding.moments[name] = [float(np.mean(values)), float(np.std(values, ddof=1))]
+        return self.coding.moments[name]
+
+    def is_factor(self, part: Part) -> bool:
+        if part.column is None or part.as_factor:
+            return part.as_factor
+        if self.fitted:
+            return part.column in self.coding.contrasts and part.name not in self.coding.origins
+        column = self.predictor(part.column)
+        return bool(matching(self.contrasts, part.column)) or _is_logical(column) or is_factor(column)
+
+    def factor(self, name: str) -> tuple[np.ndarray, Contrast]:
+        """Each row's level of a factor, and its contrast."""
+        column = self.predictor(name)
+        codes, labels = read_levels(column, "predictor")
+        if self.fitted:
+            contrast = self.coding.contrasts[name]
+            places = [label_position(contrast.levels, label, f"level of {name}") for label in labels]
+            return np.array(places)[codes], contrast
+        self.keep_labels(column, codes, labels)
+        stated = matching(self.contrasts, name)
+        contrast = read_factor(column, self.contrasts[stated[0]] if stated else None)[1]
+        if _is_logical(column) and not stated:  # True against False needs no suffix
+            contrast = replace(contrast, suffixes=[""])
+        self.coding.contrasts[name] = contrast
+        return codes, contrast
+
+    def numeric(self, part: Part) -> np.ndarray:
+        """The values of a numeric column or of an expression."""
+        if part.column is None:
+            with np.errstate(all="ignore"):
+                values = evaluate(part.node, self)
+            values = numeric_predictor(pd.Series(values, self.frame.index, name=part.name))
+        else:
+            values = self.numbers(part.column)
+        if not self.fitted:
+            self.coding.origins[part.name] = 0.0 if values.min() <= 0 <= values.max() else values.mean()
+        return values - self.coding.origins.get(part.name, 0.0) if self.centred else values
+
+    def grouping(self, columns: tuple[str, ...]) -> tuple[np.ndarray, tuple[str, ...]]:
+        """Each row's level of a grouping factor, and the levels."""
+        known = self.levels.get(term_names([":".join(columns)])[0], ())
+        if self.fitted and not all(matching(self.frame.columns, name) for name in columns):
+            return np.full(len(self.frame), -1), known
+        codes, levels = np.zeros(len(self.frame), np.int64), [""]
+        for name in columns:
+            within, labels = read_levels(self.column(name), "grouping factor")
+            self.keep_labels(self.column(name), within, labels)
+            pairs, codes = np.unique(codes * len(labels) + within, return_inverse=True)
+            texts = labels.tolist()
+            levels = [f"{levels[pair // len(texts)]}:{texts[pair % len(texts)]}" for pair in pairs]
+        found = tuple(level[1:] for level in levels)
+        return (pd.Index(known).get_indexer(found)[codes], known) if self.fitted else (codes, found)
+
+    def keep_labels(self, column: pd.Series, codes: np.ndarray, labels: pd.Index) -> None:
         """Record a column of labels without its stray spaces."""
-        column = self.column(name)
+        name = str(column.name)
         if isinstance(column.dtype, pd.CategoricalDtype):
             self.used[name] = pd.Categorical.from_codes(codes, labels, column.cat.ordered)
         else:
             self.used[name] = column.to_numpy() if column.dtype.kind in "biu" else labels[codes]
+
+
+def _is_logical(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column) == "boolean"
 
 
 def build_predictor(formula: str, source: Source) -> Predictor:
@@ -49,7 +125,8 @@ def build_predictor(formula: str, source: Source) -> Predictor:
     terms, brackets = parse(formula)
     coding: dict[str, str] = {}
     matrix, names = _matrix(terms, source, coding)
-    check_rank(matrix, names)
+    if not source.fitted:
+        check_rank(matrix, names)
     by_factor: dict[frozenset[str], list[Varying]] = {}
     for bracket in brackets:
         by_factor.setdefault(frozenset(bracket.factor), []).append(bracket)
@@ -59,13 +136,7 @@ def build_predictor(formula: str, source: Source) -> Predictor:
 
 def _group_term(brackets: list[Varying], source: Source, coding: dict[str, str]) -> GroupTerm:
     factor = ":".join(brackets[0].factor)
-    codes, levels = np.zeros(len(source.frame), np.int64), [""]
-    for name in brackets[0].factor:
-        own, labels = read_levels(source.column(name), "grouping factor")
-        source.keep_labels(name, own, labels)
-        pairs, codes = np.unique(codes * len(labels) + own, return_inverse=True)
-        texts = labels.tolist()
-        levels = [f"{levels[pair // len(texts)]}:{texts[pair % len(texts)]}" for pair in pairs]
+    codes, levels = source.grouping(brackets[0].factor)
     if len(levels) < 2:
         raise ValueError(f"The grouping factor {factor!r} has one level; leave (...|{factor}) out.")
     matrices, names, blocks = [], list[str](), list[int]()
@@ -82,10 +153,7 @@ def _group_term(brackets: list[Varying], source: Source, coding: dict[str, str])
         blocks += [first if bracket.correlated else first + k for k in range(len(added))]
         matrices.append(matrix)
         names += added
-    labels_of_levels = tuple(level[1:] for level in levels)
-    return GroupTerm(
-        term_names([factor])[0], labels_of_levels, codes, np.hstack(matrices), tuple(names), tuple(blocks)
-    )
+    return GroupTerm(term_names([factor])[0], levels, codes, np.hstack(matrices), tuple(names), tuple(blocks))
 
 
 def _matrix(terms: list[Term], source: Source, coding: dict[str, str]) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -114,19 +182,13 @@ def _block(
     part: Part, source: Source, coding: dict[str, str], has_margin: bool
 ) -> tuple[dict[str, Any], bool]:
     """Return a part's columns by name, and whether they are indicators of all its levels."""
-    if part.column is None:
-        with np.errstate(all="ignore"):
-            values = evaluate(part.node, source.numbers)
-        return {part.name: numeric_predictor(pd.Series(values, source.frame.index, name=part.name))}, False
-    column = source.column(part.column)
-    stated = matching(source.contrasts, part.column)
-    if not (stated or part.as_factor or is_factor(column)):
-        return {part.name: source.numbers(part.column)}, False
-    choice = source.contrasts[stated[0]] if stated else None
-    codes, contrast = read_factor(column, choice)
-    source.keep_labels(part.column, *read_levels(column, "predictor"))
+    if part.column is None or not source.is_factor(part):
+        return {part.name: source.numeric(part)}, False
+    codes, contrast = source.factor(part.column)
     limits.check_size("cells in a design matrix", len(codes) * len(contrast.levels), limits.MAX_CELLS)
-    if has_margin or isinstance(choice, Mapping):
+    # A number for each level makes a numeric predictor.
+    is_numbered = contrast.suffixes == [""] and not contrast.description.startswith("treatment contrasts: ")
+    if has_margin or is_numbered:
         coding[part.column] = contrast.description
         weights = np.array(contrast.weights).T
         return {part.name + end: w[codes] for end, w in zip(contrast.suffixes, weights, strict=True)}, False

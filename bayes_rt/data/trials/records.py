@@ -1,76 +1,21 @@
 """Trial-level data: an outcome per row, and the design matrices of its predictors."""
 
+import functools
 import json
-from dataclasses import dataclass, field, replace
+import math
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..contrasts import Contrast, contrast_from_words
 from ..names import counted
 from ..records import freeze, storable
-from ..summaries import TrialsSummary, summarise_trials
-
-
-@dataclass(frozen=True, eq=False)
-class GroupTerm:
-    """The effects that vary over the levels of one grouping factor.
-
-    Attributes
-    ----------
-    factor, levels
-        The grouping column, and its labels.
-    codes : int64 array (trials,)
-        Each trial's position in `levels`.
-    matrix : float64 array (trials, terms)
-    terms
-        The names of the matrix's columns.
-    blocks
-        A number per term. Terms with the same number are correlated.
-    """
-
-    factor: str
-    levels: tuple[str, ...]
-    codes: np.ndarray
-    matrix: np.ndarray
-    terms: tuple[str, ...]
-    blocks: tuple[int, ...]
-
-    def __post_init__(self) -> None:
-        freeze(self, codes=np.int64, matrix=np.float64)
-
-
-@dataclass(frozen=True, eq=False)
-class Predictor:
-    """A linear predictor.
-
-    Attributes
-    ----------
-    formula
-        The right-hand side that it came from. This is a label, and is never evaluated again.
-    matrix : float64 array (trials, terms)
-    terms
-        The names of the matrix's columns.
-    groups
-        One `GroupTerm` per grouping factor.
-    coding
-        For each text predictor, its contrasts in words.
-    """
-
-    formula: str
-    matrix: np.ndarray
-    terms: tuple[str, ...]
-    groups: tuple[GroupTerm, ...] = ()
-    coding: dict[str, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        freeze(self, matrix=np.float64)
-
-    def take(self, rows: Any) -> "Predictor":
-        """Select trials. Grouping factors keep all their levels."""
-        groups = tuple(replace(g, codes=g.codes[rows], matrix=g.matrix[rows]) for g in self.groups)
-        return replace(self, matrix=self.matrix[rows], groups=groups)
+from .matrices import Source, build_predictor
+from .predictors import Coding, GroupTerm, Predictor, merge_groups
+from .summaries import TrialsSummary, summarise_trials
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,6 +38,10 @@ class Trials:
         Whether `outcome` and `correct` are placeholders.
     notes
         What reading did to the data, such as leaving out trials whose time was declared missing.
+    time_limit
+        Times that equal it are right-censored.
+    coding
+        How the columns became numbers.
     """
 
     outcome: np.ndarray
@@ -104,6 +53,8 @@ class Trials:
     correct_name: str | None = None
     is_design: bool = False
     notes: tuple[str, ...] = ()
+    time_limit: float = math.inf
+    coding: Coding = field(default_factory=Coding)
 
     def __post_init__(self) -> None:
         freeze(self, outcome=np.float64, correct=np.int8)
@@ -116,11 +67,43 @@ class Trials:
 
     def _remarks(self) -> list[str]:
         coding = (f"{name}: {text}" for p in self.predictors.values() for name, text in p.coding.items())
-        return [*dict.fromkeys(coding), *self.notes]
+        censored = counted(int((self.outcome >= self.time_limit).sum()), "time")
+        limit = [f"{censored} censored at {self.time_limit:g}"] if self.time_limit < math.inf else []
+        return [*dict.fromkeys(coding), *limit, *self.notes]
+
+    @functools.cached_property
+    def groups(self) -> tuple[GroupTerm, ...]:
+        """The effects of each grouping factor, over all predictors."""
+        return merge_groups(self.predictors)
+
+    @property
+    def contrasts(self) -> dict[str, Contrast]:
+        """The levels and the weights of each predictor that is a factor."""
+        return self.coding.contrasts
+
+    def at(self, frame: pd.DataFrame, centred: bool = False) -> "Trials":
+        """A design on other rows, coded as these trials are.
+
+        A grouping factor keeps its levels, and has the code -1 where its column is absent or its level new.
+        With `centred`, numeric predictors are measured from their `Coding.origins`.
+        """
+        levels = {group.factor: group.levels for group in self.groups}
+        source = Source(frame, {}, self.coding, Source(self.frame, {}), levels, centred)
+        ones = np.ones(len(frame))
+        return replace(
+            self,
+            outcome=ones,
+            correct=None if self.correct is None else ones,
+            predictors={name: build_predictor(p.formula, source) for name, p in self.predictors.items()},
+            frame=frame,
+            is_design=True,
+            notes=(),
+        )
 
     def summary(self) -> TrialsSummary:
         """Describe the outcome overall and by condition, and count the levels of grouping factors."""
-        return summarise_trials(self)
+        outcome = pd.Series(self.outcome, name=self.outcome_name)
+        return summarise_trials(outcome, self.correct, self.frame, self.groups, repr(self))
 
     def with_outcomes(self, outcome: np.ndarray, correct: np.ndarray | None = None) -> "Trials":
         """Put simulated outcomes on the same predictors, with no checks."""
@@ -169,6 +152,8 @@ class Trials:
         record = {name: getattr(self, name) for name in plain} | {
             "predictors": predictors,
             "columns": columns,
+            "time_limit": None if self.time_limit == math.inf else self.time_limit,
+            "coding": asdict(self.coding),
         }
         return xr.Dataset(variables, {"trial": storable(self.frame.index)}, {"trials": json.dumps(record)})
 
@@ -195,6 +180,12 @@ class Trials:
         for c, (column, factor) in enumerate(record.pop("columns").items()):
             values = dataset[f"column_{c}"].to_numpy()
             frame[column] = pd.Categorical.from_codes(values, *factor) if factor else values
+        if coding := record.get("coding"):
+            coding["contrasts"] = {name: Contrast(**stated) for name, stated in coding["contrasts"].items()}
+        else:  # The first format has the coding only in words.
+            words = {name: text for p in predictors.values() for name, text in p.coding.items()}
+            coding = {"contrasts": {name: contrast_from_words(frame[name], words[name]) for name in words}}
+        record |= {"coding": Coding(**coding), "time_limit": record.get("time_limit") or math.inf}
         return cls(
             outcome=dataset["outcome"].to_numpy(),
             correct=dataset["correct"].to_numpy() if "correct" in dataset else None,

@@ -1,166 +1,115 @@
-"""The mixed model with its group effects integrated out: density, simulator and exact posteriors."""
+"""Gaussian outcomes with their group effects integrated out: their density, and the effects' posterior."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse
 
 from ...backend.blas import routines
 from ...backend.kernels import evaluate, pack
 from ...backend.operations import log_density
 from ...data import Trials
-from ...data.patterns import first_of_each, row_codes
-from ...parts.trials.group_effects import correlated_pairs
+from ...data.patterns import starts
+from ...parts.trials.likelihood import TrialLikelihood
 from . import mixed_kernel
+from .design import DesignArrays
+from .templates import share_templates
 
 MAX_COLUMNS, MAX_CROSSED = 4000, 100_000_000
 
 
-class Layout(NamedTuple):
-    """The design of a mixed model, as the model holds it. A factor that is absent has no terms."""
-
-    predictors: Any  # trials by coefficients
-    group_codes: Any  # trials by two factors
-    group_predictors: Any  # trials by the terms of both factors, which is the order of the SDs
-    group_sizes: Any  # two factors by (levels, terms)
-    group_pairs: Any  # for each correlation, the places of its two SDs
-
-    @classmethod
-    def of(cls, trials: Trials) -> "Layout":
-        (predictor,), n = trials.predictors.values(), len(trials.outcome)
-        codes, sizes = np.zeros((n, 2), np.int64), np.zeros((2, 2), np.int64)
-        for factor, group in enumerate(predictor.groups):
-            codes[:, factor] = group.codes
-            sizes[factor] = (len(group.levels), len(group.terms))
-        matrix = np.column_stack([np.empty((n, 0)), *(group.matrix for group in predictor.groups)])
-        return cls(predictor.matrix, codes, matrix, sizes, correlated_pairs(predictor.groups))
-
-    def terms(self, factor: int) -> slice:
-        first = self.group_sizes[:factor, 1].sum()
-        return slice(first, first + self.group_sizes[factor, 1])
-
-    def indicator(self, factor: int) -> Any:
-        """Z: trials by a block of columns for each level."""
-        (levels, k) = self.group_sizes[factor]
-        values = self.group_predictors[:, self.terms(factor)]
-        columns = self.group_codes[:, factor, None] * k + np.arange(k)
-        return sparse.csr_array(
-            (values.ravel(), columns.ravel(), np.arange(len(values) + 1) * k), (len(values), levels * k)
+def check_size(data: Trials) -> None:
+    *others, largest = sorted([0, *(len(group.levels) * len(group.terms) for group in data.groups)])
+    if sum(others) > MAX_COLUMNS or sum(others) * largest > MAX_CROSSED:
+        raise ValueError(
+            f"One factor has {largest:,} group effects and the others have {sum(others):,}. The limits are "
+            f"{MAX_COLUMNS:,} for the second number and {MAX_CROSSED:,} for their product."
         )
 
-    def mean(self, coefficients: np.ndarray, effects: list[np.ndarray]) -> np.ndarray:
-        """Each trial's linear predictor, given a vector of levels for each SD."""
-        factors = np.repeat([0, 1], self.group_sizes[:, 1])
-        own = (
-            self.group_predictors[:, n] * effect[self.group_codes[:, factors[n]]]
-            for n, effect in enumerate(effects)
-        )
-        return sum(own, self.predictors @ coefficients)
 
-    @property
-    def order(self) -> list[int]:
-        """The factors in the order of elimination: the larger first."""
-        return [0, 1] if self.group_sizes[0].prod() >= self.group_sizes[1].prod() else [1, 0]
+def _order(design: DesignArrays) -> tuple[np.ndarray, np.ndarray]:
+    """The terms and the effects in the kernel's order, which has the factor with the most effects first."""
+    terms = np.argsort(-design.group_sizes.prod(1)[design.term_factors], kind="stable")
+    runs = [np.arange(*design.term_starts[term : term + 2]) for term in terms]
+    return terms, np.concatenate([np.zeros(0, np.int64), *runs])
 
 
-def _blocks(indicator: Any, values: np.ndarray, levels: int) -> np.ndarray:
-    """Each level's Z'Z, flattened."""
-    return (indicator.T @ values).reshape(levels, values.shape[1] ** 2)
+def _packed(
+    likelihood: TrialLikelihood, deviate: bool, outcomes: np.ndarray, *arrays: np.ndarray
+) -> np.ndarray:
+    design, family = DesignArrays(*arrays), likelihood.outcome
+    (terms, effects), n = _order(design), len(outcomes)
+    values, places = design.group_predictors[:, terms], np.argsort(effects)[design.group_places[:, terms]]
+    n_levels, size = design.group_sizes[design.term_factors[terms[0]]] if len(terms) else (1, 0)
+    split, m = n_levels * size, len(effects) - n_levels * size
+    z = sparse.csr_array((values.ravel(), places.ravel(), np.arange(n + 1) * len(terms)), (n, len(effects)))
+
+    x, y = design.predictors[:, design.predictor_parts == 0], np.log(outcomes) if family.is_time else outcomes
+    least_squares = np.linalg.lstsq(x.T @ x, x.T @ y)[0] if x.size else np.empty(0)
+    w, n_sigma = np.column_stack([x, y - x @ least_squares]), len(design.predictor_parts) - x.shape[1]
+    crossed = (z.T @ z[:, split:]).toarray()
+    cross = np.ascontiguousarray(crossed[:split].reshape(size, n_levels, m).swapaxes(0, 1))
+    templates, deviations = share_templates(cross, deviate and not n_sigma)
+    if n_sigma:
+        deviations[0] = np.arange(n_levels)
+    return pack(
+        [
+            routines(),
+            starts(np.diff(design.term_starts)[terms]),
+            design.term_factors[terms],
+            *deviations,
+            [n, x.shape[1], n_sigma, size, templates.shape[1]],
+            [int(family.is_time), int("shift" in family.parameters)],
+            terms,
+            np.argsort(terms)[design.group_pairs],
+            (z[:, :split].T @ values[:, :size]).reshape(size, n_levels, size).swapaxes(1, 2),
+            templates,
+            crossed[split:],
+            least_squares,
+            [-y.sum() if family.is_time else 0.0],
+            w.T @ w,
+            (z.T @ w).T,
+            *(outcomes, design.predictors.T, values.T, places.T),
+        ]
+    )
 
 
-def draw_effects(
-    layout: Layout, sd: np.ndarray, corr: np.ndarray, rng: np.random.Generator
-) -> list[np.ndarray]:
-    """Group effects from their population: a vector of levels for each SD."""
-    correlations = np.eye(len(sd))
-    correlations[layout.group_pairs[:, 1], layout.group_pairs[:, 0]] = corr
-    root, effects = sd[:, None] * np.linalg.cholesky(correlations), []
-    for factor, (levels, k) in enumerate(layout.group_sizes):
-        effects += list(root[layout.terms(factor), layout.terms(factor)] @ rng.standard_normal((k, levels)))
-    return effects
+def _parameters(values: Mapping[str, Any]) -> list[Any]:
+    return [values["coefficients"], values["sigma"], values.get("shift", 0.0), values["sd"], values["corr"]]
 
 
-@dataclass(frozen=True)
-class MixedOutcomes:
-    """The law of the outcomes. Its arguments are a Layout, then coefficients, sigma, SDs and correlations."""
-
-    lognormal: bool
-
-    def linear(self, outcomes: np.ndarray) -> np.ndarray:
-        return np.log(outcomes) if self.lognormal else outcomes
-
-    def packed(self, outcomes: np.ndarray, *design: np.ndarray) -> np.ndarray:
-        layout, y = Layout(*design), self.linear(outcomes)
-        x, (first, second) = layout.predictors, layout.order
-        least_squares = np.linalg.lstsq(x.T @ x, x.T @ y)[0] if x.size else np.empty(0)
-        w = np.column_stack([x, y - x @ least_squares])
-        z = [layout.indicator(first), layout.indicator(second)]
-        own = [layout.group_predictors[:, layout.terms(factor)] for factor in (first, second)]
-        (n1, k1), (n2, k2) = layout.group_sizes[layout.order]
-        grams = _blocks(z[0], own[0], n1)
-        cross = (z[0].T @ z[1]).toarray().reshape(n1, k1 * n2 * k2)
-        patterns = row_codes(grams, cross)
-        leaders = first_of_each(patterns)
-        return pack(
-            [
-                [len(y), x.shape[1], n1, k1, n2, k2],
-                routines(),
-                layout.group_pairs,
-                [layout.terms(first).start, layout.terms(second).start],
-                least_squares,
-                [-y.sum() if self.lognormal else 0.0],
-                *(w.T @ w, z[0].T @ w, z[1].T @ w),
-                patterns,
-                np.bincount(patterns).astype(float),
-                *(grams[leaders], cross[leaders], _blocks(z[1], own[1], n2)),
-                layout.group_codes[:, layout.order],
-                np.hstack(own),
-            ]
-        )
-
-    def log_density(self, value: Any, template: Any, *arguments: Any) -> Any:
-        size = len(Layout._fields)
-        return log_density(mixed_kernel.mixed, arguments[size:], self.packed, [value, *arguments[:size]])
-
-    def respond(self, mean: np.ndarray, sigma: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        outcomes = mean + sigma * rng.standard_normal(len(mean))
-        return np.exp(np.clip(outcomes, -700, 700)) if self.lognormal else outcomes
-
-    def draw(self, rng: np.random.Generator, template: Any, *arguments: Any) -> np.ndarray:
-        *design, coefficients, sigma, sd, corr = arguments
-        layout = Layout(*design)
-        return self.respond(layout.mean(coefficients, draw_effects(layout, sd, corr, rng)), sigma, rng)
+def log_density_graph(
+    likelihood: TrialLikelihood, outcomes: Any, design: DesignArrays, values: Mapping[str, Any]
+) -> Any:
+    arrange = functools.partial(_packed, likelihood, True)
+    return log_density(mixed_kernel.mixed, _parameters(values), arrange, [outcomes, *design])
 
 
 class EffectsPosterior:
     """The group effects' exact posterior, at one draw of the parameters after another."""
 
-    def __init__(self, law: MixedOutcomes, outcomes: np.ndarray, layout: Layout) -> None:
-        self._law, self._outcomes, self._layout = law, outcomes, layout
-        self._packed = law.packed(outcomes, *layout)
+    def __init__(self, likelihood: TrialLikelihood, outcomes: np.ndarray, design: DesignArrays) -> None:
+        self._likelihood, self._outcomes, self._design = likelihood, outcomes, design
+        self._places = np.argsort(_order(design)[1])
+        self._packed = functools.cache(lambda deviate: _packed(likelihood, deviate, outcomes, *design))
 
-    def _solve(
-        self, parameters: list[np.ndarray], noise: np.ndarray, n_trials: int
-    ) -> tuple[list[np.ndarray], np.ndarray]:
-        sizes, order = self._layout.group_sizes, self._layout.order
-        report = np.concatenate([[n_trials], noise, np.zeros(n_trials)])
-        evaluate(mixed_kernel.mixed.address, np.hstack(parameters), self._packed, report)
-        *by_factor, leverages = np.split(report[1:], sizes[order].prod(1).cumsum())
-        return [
-            effect for factor in (0, 1) for effect in by_factor[order.index(factor)].reshape(sizes[factor]).T
-        ], leverages
+    def _solve(self, values: Mapping[str, Any], noise: np.ndarray, n_leverages: int) -> tuple[Any, Any]:
+        report = np.concatenate([[n_leverages], noise, np.zeros(n_leverages)])
+        parameters = np.hstack(_parameters(values))
+        evaluate(mixed_kernel.mixed.address, parameters, self._packed(not n_leverages), report)
+        return report[1 + self._places], report[1 + len(noise) :]
 
-    def draw(self, parameters: list[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
-        """A vector of levels for each SD."""
-        return self._solve(parameters, rng.standard_normal(self._layout.group_sizes.prod(1).sum()), 0)[0]
+    def draw(self, values: Mapping[str, Any], rng: np.random.Generator) -> np.ndarray:
+        return self._solve(values, rng.standard_normal(len(self._places)), 0)[0]
 
-    def log_likelihood(self, parameters: list[np.ndarray]) -> np.ndarray:
+    def log_likelihood(self, values: Mapping[str, Any]) -> np.ndarray:
         """Each trial's density given all the others, which is what leaving one out needs."""
-        noise = np.zeros(self._layout.group_sizes.prod(1).sum())
-        effects, leverages = self._solve(parameters, noise, len(self._outcomes))
-        y, kept = self._law.linear(self._outcomes), 1 - leverages
-        residuals = (y - self._layout.mean(parameters[0], effects)) / kept
-        return stats.norm.logpdf(residuals, scale=parameters[1] / np.sqrt(kept)) - (
-            y if self._law.lognormal else 0
-        )
+        effects, leverages = self._solve(values, np.zeros(len(self._places)), len(self._outcomes))
+        etas = self._design.etas(self._likelihood.predictors, values["coefficients"], effects)
+        family: Any = self._likelihood.outcome
+        fitted = self._likelihood.states(etas, values)[0].parameters
+        y, kept = family.linear(self._outcomes, fitted), 1 - leverages
+        left_out = {"location": y - (y - fitted["location"]) / kept, "sigma": fitted["sigma"] / np.sqrt(kept)}
+        return family.log_density(self._outcomes, {**fitted, **left_out})

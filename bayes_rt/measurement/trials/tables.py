@@ -6,37 +6,26 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...data import GroupTerm, check_choice, checked_keywords
+from ...data import Trials, check_choice, checked_keywords
 from ...data.names import listing
-from ...engines.trials.mixed import MixedOutcomes
-from ...models.guessing_mixture import MixtureFamily, merged_groups
-from ...models.mixed_model import MixedFamily
 from ...models.record import Record, likelihood_draws, read_record, spaced
-from ...parts.trials.group_effects import effect_names
+from ...models.trial_family import trial_family
 from ..items.bank import check_max_draws
 from ..summaries import DEFAULT_PROB, interval_ends, summarise
 
 
-def trial_record(fit: xr.DataTree, *builders: str) -> Record:
-    """The record of a fit, which must be of one of these builders."""
+def mixture_record(fit: xr.DataTree) -> Record:
+    """The record of a fit, which must be of a model with guesses."""
     record = read_record(fit)
-    if record.builder not in builders:
-        raise ValueError(
-            f"This needs a fit of {' or '.join(builders)}, not of {record.builder or 'another model'}."
-        )
+    if not (isinstance(record.data, Trials) and trial_family(record).guesses):
+        raise ValueError(f"This needs a fit of guessing_mixture, not of {record.builder or 'another model'}.")
     return record
-
-
-def group_terms(record: Record) -> tuple[GroupTerm, ...]:
-    """The effects of each grouping factor of a mixed model or a mixture."""
-    mixed = record.builder == "mixed_model"
-    return record.data.predictors["mean"].groups if mixed else merged_groups(record.data)
 
 
 def _guesses(fit: xr.DataTree, record: Record, max_draws: int | None) -> Any:
     """For one draw after another, each trial's probability of being a guess."""
     check_max_draws(max_draws)
-    states = MixtureFamily(record.options["chance"]).states(record.data, likelihood_draws(fit, max_draws))
+    states = trial_family(record).guess_states(record.data, likelihood_draws(fit, max_draws))
     return (guess for _, guess in states)
 
 
@@ -67,7 +56,7 @@ def guess_probabilities(fit: xr.DataTree, *, max_draws: int | None = 1000) -> pd
     --------
     >>> guess_probabilities(fit).query("p_guess > 0.5")  # doctest: +SKIP
     """
-    record = trial_record(fit, "guessing_mixture")
+    record = mixture_record(fit)
     frame = record.data.to_frame()
     if taken := [name for name in ("p_guess", "p_guess_sd") if name in frame]:
         raise ValueError(f"The trials already have a column {taken[0]!r}. Rename it, and fit again.")
@@ -118,9 +107,9 @@ def guessing_rates(
     >>> guessing_rates(fit, by=["subj", "x"])  # doctest: +SKIP
     """
     interval_ends(prob)
-    record = trial_record(fit, "guessing_mixture")
+    record = mixture_record(fit)
     frame = record.data.to_frame()
-    factors = [group.factor for group in group_terms(record)]
+    factors = [group.factor for group in record.data.groups]
     if by is None and len(factors) > 1:
         raise ValueError(f"The model has the factors {listing(factors)}. Name the persons' with by=.")
     keys: list[Any] = list(factors if by is None else by if isinstance(by, list | tuple) else [by])
@@ -171,22 +160,18 @@ def group_effect_draws(
     >>> (group_effect_draws(fit)["subj_x"] > 0).mean("sample")  # doctest: +SKIP
     """
     check_max_draws(max_draws)
-    record = trial_record(fit, "mixed_model", "guessing_mixture")
-    posterior = fit["posterior"]
-    groups = group_terms(record)
+    record, posterior = read_record(fit), fit["posterior"]
+    family, groups = trial_family(record), record.data.groups
     if not groups:
         raise ValueError("The model has no grouping factor, such as (1|subj), and so no group effects.")
-    names, length = effect_names(groups), posterior.sizes["draw"]
+    length = posterior.sizes["draw"]
     chain, draw = np.divmod(spaced(posterior.sizes["chain"] * length, max_draws), length)
-    if record.options.get("persons") == "integrated":
-        family = MixedFamily(MixedOutcomes(record.options["family"] == "lognormal"))
-        rng = np.random.default_rng(random_seed)
-        values = family.draw_latent(record.data, likelihood_draws(fit, max_draws), rng)
-    else:
-        values = {name: posterior.to_dataset()[name].values[chain, draw] for name in names}
+    draws, rng = likelihood_draws(fit, max_draws), np.random.default_rng(random_seed)
+    values = family.named_effects(record.data, family.effects(record.data, draws, rng))
+    values |= {name: posterior[name].values[chain, draw] for name in values if name in posterior}
     factors = [group.factor for group in groups for _ in group.terms]
     return xr.Dataset(
-        {name: (("sample", factor), values[name]) for name, factor in zip(names, factors, strict=True)},
+        {name: (("sample", factor), values[name]) for name, factor in zip(values, factors, strict=True)},
         {"chain": ("sample", chain), "draw": ("sample", draw)} | {g.factor: list(g.levels) for g in groups},
     )
 
@@ -201,13 +186,13 @@ def group_effects(
 ) -> pd.DataFrame:
     """How far each person and item lies from the population's coefficients.
 
-    An effect is in the unit of its predictor: log time, the normal family's outcome, or the logit of
-    engagement. `group_effect_draws` gives the draws behind this table.
+    An effect is in the unit of its predictor: log time, the normal family's outcome, or log odds.
+    `group_effect_draws` gives the draws behind this table.
 
     Parameters
     ----------
     fit
-        A fit of `mixed_model` or `guessing_mixture`.
+        A fit of `mixed_model`, `joint_model` or `guessing_mixture`.
     prob : float
         The probability of the equal-tailed intervals.
     max_draws : int or None
@@ -232,7 +217,7 @@ def group_effects(
             n_trials=np.bincount(group.codes, minlength=len(group.levels)),
             **summarise("effect", next(draws).values, prob),
         )
-        for group in group_terms(read_record(fit))
+        for group in read_record(fit).data.groups
         for term in group.terms
     ]
     return pd.concat(tables, ignore_index=True)

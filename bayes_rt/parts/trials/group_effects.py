@@ -1,156 +1,167 @@
-"""Coefficients and correlated group effects, for the models of trials."""
+"""Group effects that are correlated within each grouping factor, across all linear predictors."""
 
-import math
-from collections import Counter
-from collections.abc import Iterable
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 
 from ...data import GroupTerm
-from ...priors import Prior, PriorTable
+from ...priors import Prior, PriorTable, element_keys, select_elements
 from ..variables import CORRELATION, POSITIVE, SAMPLED_AS, named, normal_effects, parameter
+from .coefficients import CENTRED, centring, free_name, per_unit
+
+type Groups = tuple[GroupTerm, ...]
+type Pair = tuple[int, int]
 
 
-def correlated_pairs(groups: tuple[GroupTerm, ...]) -> np.ndarray:
+def correlated_pairs(groups: Groups) -> np.ndarray:
     """The pairs of correlated terms, as places among all factors' terms."""
     blocks = [(group.factor, block) for group in groups for block in group.blocks]
-    pairs = [(a, b) for a in range(len(blocks)) for b in range(a + 1, len(blocks)) if blocks[a] == blocks[b]]
+    pairs = [(a, b) for a, b in itertools.combinations(range(len(blocks)), 2) if blocks[a] == blocks[b]]
     return np.array(pairs, np.int64).reshape(-1, 2)
 
 
-def check_distinct(names: Iterable[str]) -> None:
-    """Stop if a column's name is also the name of one of the model's own variables."""
-    if taken := [
-        name for name, count in Counter([*names, "chain", "draw", "trial_outcomes"]).items() if count > 1
-    ]:
-        raise ValueError(f"The model needs the name {taken[0]!r} for two things. Rename that column.")
-
-
-def rounded(value: float) -> float:
-    return float(f"{value:.2g}")
-
-
-def per_unit(column: np.ndarray, scale: float) -> float:
-    """A prior scale for the slope of a predictor: `scale` for a change of two SDs, as from -0.5 to 0.5.
-
-    It uses the design alone, and keeps a default prior from depending on the predictor's unit.
-    """
-    spread = 2 * column.std()
-    return rounded(scale / spread) if spread > 1e-12 * np.abs(column).max() else scale
-
-
-def effect_names(groups: tuple[GroupTerm, ...]) -> list[str]:
+def effect_names(groups: Groups) -> list[str]:
     return [f"{group.factor}_{term}" for group in groups for term in group.terms]
 
 
-def covariance_defaults(groups: tuple[GroupTerm, ...], scale: float) -> dict[str, Prior]:
-    scales = [per_unit(column, scale) for group in groups for column in group.matrix.T]
-    return {
-        **(
-            {"sd": Prior("HalfNormal", sigma=scales if len(set(scales)) > 1 else scales[0])} if groups else {}
-        ),
-        **({"corr": Prior("LKJ", eta=2)} if len(correlated_pairs(groups)) else {}),
-    }
+def _is_fixed(priors: PriorTable, name: str) -> bool:
+    return not any(isinstance(priors[key], Prior) for key in (name, *element_keys(priors, name).values()))
 
 
-def _correlations(priors: PriorTable, pairs: list[tuple[int, int]]) -> Any:
-    """LKJ correlations. Beyond pairs they come from partial correlations, which LKJ makes independent."""
-    prior, partners = priors["corr"], {a: [b for first, b in pairs if first == a] for a, _ in pairs}
-    if not isinstance(prior, Prior):
-        matrix = np.eye(max(b for _, b in pairs) + 1)
-        fixed = parameter(priors, "corr", "pair", CORRELATION)
-        matrix[[b for _, b in pairs], [a for a, _ in pairs]] = fixed.get_value()
-        if np.linalg.eigvalsh(matrix)[0] <= 0:
-            raise ValueError("The fixed values of corr do not make a correlation matrix.")
-        return fixed
-    if all(len(later) == 1 for later in partners.values()):
-        return parameter(priors, "corr", "pair", CORRELATION)
-    if prior.distribution != "LKJ" or isinstance(eta := prior.parameters["eta"], tuple):
-        raise ValueError(
-            f'With three or more correlated effects, the prior of corr is Prior("LKJ", eta=...), not {prior}.'
+def _from_partial(partial: Mapping[Pair, Any]) -> dict[frozenset[int], Any]:
+    """Correlations from those of each pair given the terms before it. Pairs come in that order."""
+    root: dict[int, dict[int, Any]] = {term: {} for pair in partial for term in pair}
+    left: dict[int, Any] = {}  # the root of the variance that earlier terms leave unexplained
+    for (a, b), value in partial.items():
+        root[a][a] = left.get(a, 1.0)
+        root[b][a] = value * left.get(b, 1.0)
+        left[b] = left.get(b, 1.0) * pt.sqrt(1 - value**2)
+    return {frozenset((a, b)): sum(root[a][c] * root[b][c] for c in root[a]) for a, b in partial}
+
+
+class GroupEffects:
+    """The effects of all grouping factors. `centred` has the same terms, from `centred_trials`."""
+
+    def __init__(self, groups: Groups, centred: Groups) -> None:
+        self._groups, self._pairs = groups, [(a, b) for a, b in correlated_pairs(groups).tolist()]
+        self._labels = [f"{group.factor}: {term}" for group in groups for term in group.terms]
+        terms = [term for group in groups for term in group.terms]
+        self._pair_labels = [f"{self._labels[a]}, {terms[b]}" for a, b in self._pairs]
+        self._columns = [column for group in groups for column in group.matrix.T]
+        moved = [column for group in centred for column in group.matrix.T]
+        # A change of origin only mixes terms of one predictor, and is the same model only if they correlate.
+        sets = [(g.factor, *kind) for g in groups for kind in zip(g.predictors, g.blocks, strict=True)]
+        self._centring = np.eye(len(sets))
+        for one in dict.fromkeys(sets):
+            places = [n for n, other in enumerate(sets) if other == one]
+            change = centring(
+                *(np.column_stack([each[n] for n in places]) for each in (self._columns, moved))
+            )
+            self._centring[np.ix_(places, places)] = change
+            for n in places if np.count_nonzero(change) > len(places) else ():
+                self._columns[n] = moved[n]
+
+    def default_priors(self, sizes: Mapping[str, float]) -> dict[str, Prior]:
+        """Given the size of group effects to expect in each predictor."""
+        names = [name for group in self._groups for name in group.predictors]
+        scales = [per_unit(column, sizes[name]) for column, name in zip(self._columns, names, strict=True)]
+        priors = (
+            {"sd": Prior("HalfNormal", sigma=scales if len(set(scales)) > 1 else scales[0])} if names else {}
         )
-    shapes = Prior("LKJ", eta=[eta + (len(partners[a]) - 1) / 2 for a, _ in pairs])
-    partial = parameter({"corr": shapes}, "corr", "pair", CORRELATION, variable_name=SAMPLED_AS["corr"])
-    root: dict[tuple[int, int], Any] = {}
-    left: dict[int, Any] = {}  # the root of the variance that earlier effects leave unexplained
-    for n, (a, b) in enumerate(pairs):
-        root[a, a] = left.get(a, 1.0)
-        root[b, a] = partial[n] * left.get(b, 1.0)
-        left[b] = left.get(b, 1.0) * pt.sqrt(1 - partial[n] ** 2)
-    entries = [sum(root[a, c] * root[b, c] for c in range(a + 1) if (a, c) in root) for a, b in pairs]
-    return named("corr", pt.stack(entries), "pair")
+        priors |= {"corr": Prior("LKJ", eta=2)} if self._pairs else {}
+        is_moved = np.count_nonzero(self._centring) > len(names)
+        return priors | {CENTRED + name: prior for name, prior in priors.items() if is_moved}
 
+    def covariance(self, priors: PriorTable) -> tuple[Any, Any]:
+        """The SDs of all terms, and the correlations of `correlated_pairs`."""
+        sd = corr = pt.zeros(0)
+        if self._labels:
+            pm.modelcontext(None).add_coord("effect", self._labels)
+            sd = parameter(priors, free_name(priors, "sd"), "effect", POSITIVE, closed=True)
+        if self._pairs:
+            pm.modelcontext(None).add_coord("pair", self._pair_labels)
+            corr = self._correlations(priors, free_name(priors, "corr"))
+        if CENTRED + "sd" not in priors:
+            return sd, corr
+        first, second = np.array(self._pairs).T
+        scaled = pytensor.shared(np.linalg.inv(self._centring)) * sd
+        shared = (scaled[:, first] * corr) @ scaled[:, second].T
+        matrix = scaled @ scaled.T + shared + shared.T
+        sd = named("sd", pt.sqrt(pt.diagonal(matrix)), "effect")
+        return sd, named("corr", matrix[first, second] / (sd[first] * sd[second]), "pair")
 
-def covariance(priors: PriorTable, groups: tuple[GroupTerm, ...]) -> tuple[Any, Any]:
-    """The SDs of all group effects, and the correlations of `correlated_pairs`."""
-    model = pm.modelcontext(None)
-    pairs = [(a, b) for a, b in correlated_pairs(groups).tolist()]
-    terms = [(group.factor, term) for group in groups for term in group.terms]
-    sd = corr = pt.zeros(0)
-    if terms:
-        model.add_coord("effect", [f"{factor}: {term}" for factor, term in terms])
-        sd = parameter(priors, "sd", "effect", POSITIVE, closed=True)
-    if pairs:
-        model.add_coord("pair", [f"{terms[a][0]}: {terms[a][1]}, {terms[b][1]}" for a, b in pairs])
-        corr = _correlations(priors, pairs)
-    return sd, corr
+    def _correlations(self, priors: PriorTable, name: str) -> Any:
+        """Beyond pairs they come from partial correlations, which an LKJ prior makes independent."""
+        prior, stated = priors[name], element_keys(priors, name)
+        if len(set(itertools.chain(*self._pairs))) == 2 * len(self._pairs):
+            return parameter(priors, name, "pair", CORRELATION)
+        if _is_fixed(priors, name):
+            fixed, matrix = parameter(priors, name, "pair", CORRELATION), np.eye(len(self._labels))
+            matrix[tuple(np.array(self._pairs).T[::-1])] = fixed.eval(mode="FAST_COMPILE")
+            if np.linalg.eigvalsh(matrix)[0] <= 0:
+                raise ValueError(f"The fixed values of {name} do not make a correlation matrix.")
+            return fixed
+        if not isinstance(prior, Prior) or prior.distribution != "LKJ" or np.ndim(prior.parameters["eta"]):
+            raise ValueError(
+                f'With three or more correlated effects, the prior of {name} is Prior("LKJ", eta=...), '
+                f"not {prior}."
+            )
+        labels = dict(zip(self._pairs, self._pair_labels, strict=True))
+        keys = {pair: stated[label] for pair, label in labels.items() if label in stated}
+        order = self._ordered_pairs(list(keys), name)
+        values = {pair: parameter(priors, key, None, CORRELATION) for pair, key in keys.items()}
+        free = [(a, b) for a, b in order if (min(a, b), max(a, b)) not in keys]
+        shapes = [prior.parameters["eta"] + (sum(a == first for first, _ in order) - 1) / 2 for a, _ in free]
+        dim = "free_pair" if keys else "pair"
+        pm.modelcontext(None).add_coord(dim, [labels[min(pair), max(pair)] for pair in free])
+        form = SAMPLED_AS["corr"]
+        partial = parameter({form: Prior("LKJ", eta=shapes)}, form, dim, CORRELATION)
+        values |= {(min(pair), max(pair)): partial[n] for n, pair in enumerate(free)}
+        entries = _from_partial({pair: values[min(pair), max(pair)] for pair in order})
+        return named(name, pt.stack([entries[frozenset(pair)] for pair in self._pairs]), "pair")
 
+    def _ordered_pairs(self, stated: list[Pair], name: str) -> list[Pair]:
+        """Put first in each block a term that is in all its stated pairs, so that those are not partial."""
+        order: list[Pair] = []
+        for lead in sorted({a for a, _ in self._pairs} - {b for _, b in self._pairs}):
+            block = [lead, *(b for a, b in self._pairs if a == lead)]
+            common = [term for term in block if all(term in pair for pair in stated if pair[0] in block)]
+            if not common:
+                raise ValueError(
+                    f"Correlations of one bracket can have priors of their own only if they share an effect. "
+                    f"Split the bracket, or fix all of {name} with a list."
+                )
+            order += itertools.combinations([common[0], *(term for term in block if term != common[0])], 2)
+        return order
 
-def sampled_effects(
-    priors: PriorTable, groups: tuple[GroupTerm, ...], sd: Any, corr: Any, crude: Any = None
-) -> list[Any]:
-    """A variable for each term, with a value for each level: normal given the terms before it.
+    def sampled(self, priors: PriorTable, sd: Any, corr: Any, crude: Sequence[Sequence[Any]]) -> Any:
+        """A variable for each term, normal given the terms before it; returned as one vector.
 
-    `crude` has each term's (estimate, precision) from the data, which sets how far it is centred.
-    """
-    if groups and not isinstance(priors["sd"], Prior) and not np.all(priors["sd"]):
-        raise ValueError(
-            "Effects that are sampled need a positive sd. Take the term out of the formula instead."
-        )
-    place = {(a, b): n for n, (a, b) in enumerate(correlated_pairs(groups).tolist())}
-    factors = [group.factor for group in groups for _ in group.terms]
-    pm.modelcontext(None).add_coords({group.factor: group.levels for group in groups})
-    root: dict[tuple[int, int], Any] = {}
-    effects: list[Any] = []
-    standard: list[Any] = []
-    for b, name in enumerate(effect_names(groups)):
-        earlier = [a for a in range(b) if (a, b) in place]
-        for a in earlier:
-            explained = sum(root[a, c] * root[b, c] for c in earlier if c < a)
-            root[b, a] = (corr[place[a, b]] - explained) / root[a, a]
-        root[b, b] = pt.sqrt(1 - sum(root[b, a] ** 2 for a in earlier)) if earlier else 1.0
-        mean = sd[b] * sum(root[b, a] * standard[a] for a in earlier) if earlier else 0.0
-        effects.append(normal_effects(name, mean, sd[b] * root[b, b], factors[b], crude[b] if crude else ()))
-        standard.append((effects[b] - mean) / (sd[b] * root[b, b]))
-    return effects
-
-
-def slope_defaults(
-    matrix: np.ndarray, terms: tuple[str, ...], intercept: tuple[float, float], scale: float
-) -> dict[str, Prior]:
-    """Normal priors for a linear predictor, given the mean and SD of its value at the predictors' means."""
-    scales = {
-        term: per_unit(column, scale)
-        for term, column in zip(terms, matrix.T, strict=True)
-        if term != "Intercept"
-    }
-    if "Intercept" not in terms:
-        # Columns of 0 and 1 that add up to 1 are the cells' means.
-        cells = {term for term, column in zip(terms, matrix.T, strict=True) if np.isin(column, (0, 1)).all()}
-        return {
-            term: Prior("Normal", mu=intercept[0], sigma=intercept[1])
-            if term in cells
-            else Prior("Normal", mu=0, sigma=own)
-            for term, own in scales.items()
-        }
-    # The intercept lies where the predictors are 0, and is less certain the further that is from the data.
-    reach = [
-        scales[term] * column.mean() for term, column in zip(terms, matrix.T, strict=True) if term in scales
-    ]
-    own_prior = Prior("Normal", mu=intercept[0], sigma=rounded(math.hypot(intercept[1], *reach)))
-    return {
-        term: Prior("Normal", mu=0, sigma=scales[term]) if term in scales else own_prior for term in terms
-    }
+        `crude` has each term's (estimate, precision) from the data, which sets how far it is centred. A term
+        whose SD is fixed at 0 has no variable.
+        """
+        model, place = pm.modelcontext(None), {pair: n for n, pair in enumerate(self._pairs)}
+        factors = [group.factor for group in self._groups for _ in group.terms]
+        model.add_coords({group.factor: group.levels for group in self._groups})
+        root: dict[Pair, Any] = {}
+        standard: dict[int, Any] = {}
+        effects = [pt.zeros(0)]
+        for b, name in enumerate(effect_names(self._groups)):
+            key = free_name(priors, "sd")
+            if priors.get(f"{key}[{self._labels[b]}]", select_elements(priors[key], b)) == 0:
+                effects.append(pytensor.shared(np.zeros(len(model.coords[factors[b]]))))
+                continue
+            earlier = [a for a in standard if (a, b) in place]
+            for a in earlier:
+                explained = sum(root[a, c] * root[b, c] for c in earlier if c < a)
+                root[b, a] = (corr[place[a, b]] - explained) / root[a, a]
+            root[b, b] = pt.sqrt(1 - sum(root[b, a] ** 2 for a in earlier)) if earlier else 1.0
+            mean = sd[b] * sum(root[b, a] * standard[a] for a in earlier) if earlier else 0.0
+            effects.append(normal_effects(name, mean, sd[b] * root[b, b], factors[b], crude[b]))
+            standard[b] = (effects[-1] - mean) / (sd[b] * root[b, b])
+        return pt.concatenate(effects[1:] or effects)

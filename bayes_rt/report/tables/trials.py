@@ -3,16 +3,17 @@
 import pandas as pd
 import xarray as xr
 
-from ...measurement.trials.tables import group_effects, group_terms, guess_probabilities, guessing_rates
+from ...measurement.trials.tables import group_effects, guess_probabilities, guessing_rates
 from ...models.record import Record
+from ...models.trial_family import trial_family
 from .frames import Tables
 
 
 def trial_tables(fit: xr.DataTree, record: Record, prob: float, seed: int) -> Tables:
-    factors, tables = [group.factor for group in group_terms(record)], {}
+    factors, tables = [group.factor for group in record.data.groups], {}
     if factors:
         tables["group_effects"] = group_effects(fit, prob=prob, random_seed=seed)
-    if record.builder == "guessing_mixture":
+    if trial_family(record).guesses:
         guesses = guess_probabilities(fit)
         tables["guess_probabilities"] = guesses.rename_axis(guesses.index.name or "row")
         rates = {name: guessing_rates(fit, name, prob=prob, random_seed=seed) for name in factors}

@@ -1,0 +1,79 @@
+"""The design of an experiment as the arrays that a model holds, and that every engine reads."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...data import Trials
+from ...parts.trials.group_effects import correlated_pairs
+
+
+class DesignArrays(NamedTuple):
+    """All linear predictors side by side. A part is a predictor's position among them.
+
+    The group effects are one vector: term after term in the order of the SDs, each with all its levels.
+    """
+
+    predictors: Any  # trials by coefficients
+    predictor_parts: Any
+    group_predictors: Any  # trials by terms
+    group_parts: Any
+    group_places: Any  # trials by terms: where the trial's effect stands in the vector
+    group_sizes: Any  # factors by (levels, terms)
+    group_pairs: Any  # for each correlation, the places of its two SDs
+    censored_at: Any
+
+    @classmethod
+    def of(cls, trials: Trials) -> "DesignArrays":
+        """A trial of a level that was not fitted gets no effect of that factor."""
+        names, groups, n = list(trials.predictors), trials.groups, len(trials.outcome)
+        sizes = np.array([(len(group.levels), len(group.terms)) for group in groups], np.int64).reshape(-1, 2)
+        codes = np.array([group.codes for group in groups for _ in group.terms], np.int64).reshape(-1, n).T
+        matrices = [predictor.matrix for predictor in trials.predictors.values()]
+        return cls(
+            np.hstack(matrices),
+            np.repeat(np.arange(len(names)), [matrix.shape[1] for matrix in matrices]),
+            np.hstack([np.empty((n, 0)), *(group.matrix for group in groups)]) * (codes >= 0),
+            np.array([names.index(name) for group in groups for name in group.predictors], np.int64),
+            np.ascontiguousarray(np.maximum(codes, 0) + _term_starts(sizes)[:-1]),
+            sizes,
+            correlated_pairs(groups),
+            np.asarray(float(trials.time_limit)),
+        )
+
+    @property
+    def term_starts(self) -> np.ndarray:
+        """Where each term's effects start, and where the last one's end."""
+        return _term_starts(self.group_sizes)
+
+    @property
+    def term_factors(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.group_sizes)), self.group_sizes[:, 1])
+
+    def etas(self, names: Sequence[str], coefficients: np.ndarray, effects: np.ndarray) -> dict[str, Any]:
+        """Each trial's linear predictors, by name. Leading axes of the arguments are kept."""
+        totals = [(coefficients * (self.predictor_parts == n)) @ self.predictors.T for n in range(len(names))]
+        for term, part in enumerate(self.group_parts):
+            totals[part] += self.group_predictors[:, term] * effects[..., self.group_places[:, term]]
+        return dict(zip(names, totals, strict=True))
+
+    def covariance(self, sd: np.ndarray, corr: np.ndarray) -> np.ndarray:
+        """That of all terms. Leading axes of the arguments are kept."""
+        matrix = np.zeros((*sd.shape, sd.shape[-1])) + np.eye(sd.shape[-1])
+        first, second = self.group_pairs.T
+        matrix[..., first, second] = matrix[..., second, first] = corr
+        return matrix * sd[..., None] * sd[..., None, :]
+
+    def draw_effects(self, sd: np.ndarray, corr: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Group effects from their population."""
+        root = sd[:, None] * np.linalg.cholesky(self.covariance(np.ones(len(sd)), corr))
+        effects = [np.zeros(0)]
+        for factor, (levels, size) in enumerate(self.group_sizes):
+            terms = self.term_factors == factor
+            effects += list(root[terms][:, terms] @ rng.standard_normal((size, levels)))
+        return np.concatenate(effects)
+
+
+def _term_starts(sizes: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(np.repeat(sizes[:, 0], sizes[:, 1]))])
