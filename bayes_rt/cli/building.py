@@ -1,6 +1,7 @@
 """The data, design and model that a spec describes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -25,8 +26,8 @@ def _data_options(spec: Spec) -> tuple[dict[str, Any], dict[str, Any]]:
 def read_data(spec: Spec) -> Responses | pd.DataFrame:
     """The responses in the spec's file or, for a model of trials, its frame."""
     reading, meaning = _data_options(spec)
-    frame = read_table(spec.file("data", "file"), **reading)
-    return call(spec, "data", frame, **meaning) if spec.is_test else frame
+    frame = read_table(spec.data_source(), **reading)
+    return call(spec, "data", frame, **meaning) if spec.is_test and meaning else frame
 
 
 def make_design(spec: Spec, size: int | Mapping[str, Any] | None = None) -> Any:
@@ -38,18 +39,21 @@ def make_design(spec: Spec, size: int | Mapping[str, Any] | None = None) -> Any:
     del options["name"]
     for key in options:
         check_choice("key of a size in [plan]", key, keys)
-    if lacking := [key for key, own in keys.items() if own.required and key not in options]:
+    if lacking := [name for name, key in keys.items() if key.required and name not in options]:
         raise ValueError(f"[design] needs {lacking[0]!r}.")
     return call(spec, "design", **options)
 
 
 def build_model(spec: Spec, source: Any, priors: Mapping[str, Any] | None = None) -> Any:
     """The spec's model of some data or a design, with the spec's priors unless others are given."""
-    options: dict[str, Any] = spec.table("model") | spec.files("model")
+    options: dict[str, Any] = spec.checked.table("model") | spec.files("model")
     options["priors"] = spec.table("priors") if priors is None else priors
     del options["name"]
     if not spec.is_test:
-        return call(spec, "model", trials=source, **options, **_data_options(spec)[1])
+        reading = _data_options(spec)[1]
+        if idle := sorted(reading.keys() - keys_of(spec.function("model")).keys()):
+            raise ValueError(f"[data]: {spec.function('model')} does not take {idle[0]!r}.")
+        return call(spec, "model", trials=source, **options, **reading)
     if "contrasts" in options:
         persons = source.layout if isinstance(source, ItemDesign) else source
         contrasts = options.pop("contrasts")
@@ -69,13 +73,16 @@ def simulated_data(spec: Spec) -> tuple[Responses | pd.DataFrame, pd.DataFrame]:
     if not spec.is_test:
         return frame, frame
     layout = design.layout
+    if layout.raters is not None:
+        return replace(layout.align(frame), notes=tuple(frame.attrs["notes"])), frame
     data = Responses.from_wide(
         frame,
         scores=layout.items,
         times=layout.time_columns or None,
         time_unit=layout.time_unit,
-        time_limit=layout.time_limit,
+        time_limit=None if layout.times is None else dict(zip(layout.items, layout.time_limits, strict=True)),
         group=None if layout.groups is None else layout.group_column,
+        reference_group=layout.group_labels[0] if layout.group_labels else None,
         categories=dict(zip(layout.items, layout.score_codes, strict=True)),
         check_times=False,
     )

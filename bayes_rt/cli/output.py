@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 def say(*lines: object) -> None:
     """Print at once, since a long job's output often goes to a log."""
-    print(*lines, sep="\n", flush=True)
+    if lines:
+        print(*lines, sep="\n", flush=True)
 
 
 def say_priors(spec: Spec, model: "pm.Model") -> None:
@@ -33,10 +34,15 @@ def write_tables(folder: Folder, tables: Mapping[str, pd.DataFrame]) -> None:
         folder.write(f"{name}.csv", functools.partial(write_csv, table))
 
 
+def write_figure(folder: Folder, name: str, figure: "Figure") -> None:
+    """Write a plot as `name`.png."""
+    folder.write(f"{name}.png", functools.partial(figure.savefig, dpi=150))
+
+
 def write_study(folder: Folder, study: Any, name: str, figure: "Figure", verdict: str) -> None:
     """Write a study's plot, as `name`.png, and its report, and finish the folder."""
     from ..report.writing import write_report
 
-    folder.write(f"{name}.png", functools.partial(figure.savefig, dpi=150))
+    write_figure(folder, name, figure)
     folder.write("report.html", functools.partial(write_report, study))
     folder.finish(verdict)

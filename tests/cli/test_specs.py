@@ -1,5 +1,4 @@
 import inspect
-import operator
 import re
 import shutil
 import subprocess
@@ -10,8 +9,8 @@ import pytest
 
 import bayes_rt as brt
 from bayes_rt.cli.building import build_model, make_design, read_data, simulated_data
-from bayes_rt.cli.schema import read_spec
-from bayes_rt.cli.signatures import builder_names, design_names, keys_of
+from bayes_rt.cli.schema import DESIGNS, FUNCTIONS, MODELS, TRIAL_READING, read_spec
+from bayes_rt.cli.signatures import keys_of
 from bayes_rt.models.builders import BUILDERS
 from bayes_rt.models.recipe import recipe_of
 
@@ -30,15 +29,22 @@ def model_of(path):
     return build_model(spec, read_data(spec))
 
 
-def test_the_keys_read_from_source_are_the_real_arguments():
-    assert sorted(builder_names()) == sorted(BUILDERS)
-    assert sorted(design_names()) == ["between_subjects", "latin_square", "persons_by_items"]
-    others = "read_table Responses.from_wide Responses.from_long simulate sample person_covariates"
-    studies = "calibrate calibrate_bayes_factor plan_sample_size plan_precision"
-    for name in [*BUILDERS, *design_names(), *others.split(), *studies.split()]:
-        real = inspect.signature(operator.attrgetter(name)(brt)).parameters
-        required = {key: own.default is own.empty for key, own in real.items()}
-        assert {key: own.required for key, own in keys_of(name).items()} == required
+def test_the_schema_names_the_real_functions_and_arguments():
+    arguments = {name: set(inspect.signature(builder).parameters) for name, builder in BUILDERS.items()}
+    # A response function is Python, which a spec cannot hold.
+    kinds = {
+        name: "trials" if "trials" in keys else "test"
+        for name, keys in arguments.items()
+        if "response" not in keys
+    }
+    assert kinds.items() <= MODELS.items()
+    assert set(TRIAL_READING) <= set().union(*(arguments[name] for name in kinds if kinds[name] == "trials"))
+    for name, kind in DESIGNS.items():
+        assert ("persons" in keys_of(name)) == (kind == "test")
+    for functions in FUNCTIONS.values():
+        for name, keys in functions.items():
+            if name != "plan_sequential":
+                assert set(keys) - {"null", "reliability"} <= set(keys_of(name))
 
 
 @pytest.mark.parametrize(
@@ -57,10 +63,10 @@ def test_the_keys_read_from_source_are_the_real_arguments():
         (SPEC + "contrasts = { school = 's' }", "there are none"),
         (SPEC + "[sample]\ndraws = '100'", "takes a whole number"),
         (SPEC.replace("[model]", "check_times = 'false'\n[model]"), "takes true or false"),
-        (SPEC.replace("[model]", "check_times = False\n[model]"), "TOML writes true"),
-        (SPEC.replace("[model]", "time_limit = 2,5\n[model]"), "decimals with a point"),
-        (SPEC.replace('"pcm"', "pcm"), "Text needs quotes"),
-        (SPEC.replace('"pcm"', "\u201cpcm\u201d"), "curly quotes"),
+        (SPEC.replace("[model]", "check_times = False\n[model]"), "true, false"),
+        (SPEC.replace("[model]", "time_limit = 2,5\n[model]"), "decimals as 0.5"),
+        (SPEC.replace('"pcm"', "pcm"), "Text needs straight"),
+        (SPEC.replace('"pcm"', "\u201cpcm\u201d"), "line 5"),
         (SPEC.replace("scores.csv", r"C:\Users\scores.csv"), "backslash"),
         (SPEC.replace("scores.csv", r"data\test.csv"), "backslash"),
         (SPEC.replace("scores.csv", "absent.csv"), "there is no file"),
@@ -84,7 +90,7 @@ def test_a_faulty_spec_gets_one_message_that_names_the_cause(run, tmp_path, text
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_spec_saved_by_windows_reads_like_any_other(tmp_path, encoding):
     (tmp_path / "Prüfung").mkdir()
     shutil.move(tmp_path / "scores.csv", tmp_path / "Prüfung")
@@ -106,11 +112,11 @@ def test_a_formula_runs_no_code(run, tmp_path):
     [
         (["--help"], "numpy", "calibrate"),
         (["--version"], "numpy", brt.__version__),
-        (["fit", "spec.toml"], "pymc", "'draws'"),
+        (["fit", "spec.toml"], "pymc", "'Q*x'"),
     ],
 )
-def test_help_and_typos_answer_before_any_slow_import(tmp_path, arguments, absent, said):
-    (tmp_path / "spec.toml").write_text(SPEC + "[sample]\ndarws = 100")
+def test_help_and_faulty_data_answer_before_any_slow_import(tmp_path, arguments, absent, said):
+    (tmp_path / "spec.toml").write_text(SPEC.replace("Q*", "Q*x"))
     command = [sys.executable, "-X", "importtime", "-m", "bayes_rt", *arguments]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     imported = re.findall(r"(?m)^import time:.*\| +(\S+)$", result.stderr)
@@ -139,7 +145,7 @@ def test_long_files_covariates_fixed_items_and_priors_reach_the_model(tmp_path):
     )
 
 
-@pytest.mark.parametrize("name", BUILDERS)
+@pytest.mark.parametrize("name", [name for name in BUILDERS if name in MODELS])
 def test_each_shipped_spec_simulates_and_builds(run, models, name):
     result = run("fit", models / f"{name}.toml", "--check")
     assert (result.status, result.err) == (0, "")

@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -15,6 +15,7 @@ from ..building import (
 )
 from ..folder import Folder
 from ..output import say, say_priors, write_tables
+from ..results import FIT
 from ..schema import Spec
 
 
@@ -35,10 +36,15 @@ def check(spec: Spec) -> None:
     say_priors(spec, model)
 
 
+def _first(findings: Sequence[str], most: int = 5) -> list[str]:
+    rest = [f"{len(findings) - most} more are in the report."] * (len(findings) > most)
+    return [f"  {line}" for line in (*findings[:most], *rest)]
+
+
 def run(spec: Spec, folder: Folder, settings: Mapping[str, Any]) -> bool:
     """Fit the model. The result says whether it converged."""
     model, simulated = _model_of_data(spec)
-    from ...report.tables import result_tables
+    from ...report.tables import check_of, result_tables
     from ...report.writing import write_report
     from ...workflow.sampling.convergence import ConvergenceWarning, verdict
     from ...workflow.sampling.fits import sample
@@ -50,10 +56,19 @@ def run(spec: Spec, folder: Folder, settings: Mapping[str, Any]) -> bool:
     # The verdict and the exit status say the same.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         result = sample(model, **spec.table("sample") | dict(settings))
-    folder.write("fit.nc", functools.partial(save, result))
+    folder.write(FIT, functools.partial(save, result))
     say(found := verdict(result))
     tables = result_tables(result)
     write_tables(folder, simulated | tables)
     folder.write("report.html", functools.partial(write_report, result, tables=tables))
-    folder.finish(str(found))
+    checks = [check for kind in ("prior", "posterior") if (check := check_of(tables, kind))]
+    for check in checks:
+        say(f"The {check.kind} check {'passed' if check.passed else 'FAILED'}.", *_first(check.findings))
+    failed = " and the ".join(f"{check.kind} check" for check in checks if not check.passed)
+    outcome = (
+        f"Converged, but the {failed} FAILED: see the report." if found.converged and failed else str(found)
+    )
+    folder.finish(outcome)
+    if failed:
+        say(outcome)
     return found.converged
