@@ -5,8 +5,10 @@ from .data.designs import latin_square as latin_square
 from .data.designs import persons_by_items as persons_by_items
 from .data.files.tables import read_table as read_table
 from .data.tests.covariates import person_covariates as person_covariates
+from .data.tests.distractors import distractors as distractors
 from .data.tests.responses import Responses as Responses
 from .data.tests.screening import DataWarning as DataWarning
+from .measurement.items.dif import dif as dif
 from .measurement.items.item_fit import item_fit as item_fit
 from .measurement.items.item_fit import observed_means as observed_means
 from .measurement.items.local_dependence import local_dependence as local_dependence
@@ -36,7 +38,10 @@ from .models.bihm import bihm as bihm
 from .models.builders import default_priors as default_priors
 from .models.guessing_mixture import guessing_mixture as guessing_mixture
 from .models.hm import hm as hm
+from .models.item_model import item_model as item_model
+from .models.joint_model import joint_model as joint_model
 from .models.mixed_model import mixed_model as mixed_model
+from .models.prior_listing import prior_table as prior_table
 from .models.score_models import gpcm as gpcm
 from .models.score_models import grm as grm
 from .models.score_models import pcm as pcm
@@ -55,6 +60,8 @@ from .report.link_plots import plot_link as plot_link
 from .report.maps import plot_items as plot_items
 from .report.maps import plot_persons as plot_persons
 from .report.maps import plot_wright_map as plot_wright_map
+from .report.review_plots import plot_dif as plot_dif
+from .report.review_plots import plot_distractors as plot_distractors
 from .report.study_plots import plot_calibration as plot_calibration
 from .report.study_plots import plot_plan as plot_plan
 from .report.tables import result_tables as result_tables

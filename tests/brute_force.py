@@ -19,29 +19,27 @@ def _scores(p, data, person, graded, ability, general):
     total = 0.0 * ability + 0.0 * general
     start = np.concatenate([[0], np.cumsum(data.n_categories - 1)])
     for j in np.flatnonzero(data.scores[person] >= 0):
-        x = p.discrimination[j] * ability + (
-            p.general_score_loading[j] * general if p.general_score_loading.size else 0
+        x = p["discrimination"][j] * ability + (
+            p["general_score_loading"][j] * general if "general_score_loading" in p else 0
         )
-        total = (
-            total
-            + category_log_probabilities(x, p.intercept[start[j] : start[j + 1]], graded)[
-                data.scores[person, j]
-            ]
-        )
+        log_p = category_log_probabilities(x, p["intercept"][start[j] : start[j + 1]], graded)
+        if "guessing" in p and (c := p["guessing"][j]):
+            log_p = np.log([(1 - c) * np.exp(log_p[0]), c + (1 - c) * np.exp(log_p[1])])
+        total = total + log_p[data.scores[person, j]]
     return total
 
 
 def _times(p, data, person, speed, general):
     total = 0.0 * speed + 0.0 * general
     for j in np.flatnonzero(~np.isnan(data.times[person])):
-        mean = p.time_intensity[j] - p.speed_loading[j] * speed
-        mean = mean + (p.general_time_loading[j] * general if p.general_time_loading.size else 0)
+        mean = p["time_intensity"][j] - p["speed_loading"][j] * speed
+        mean = mean + (p["general_time_loading"][j] * general if "general_time_loading" in p else 0)
         time = data.times[person, j]
-        z = (np.log(time) - mean) / p.time_sd[j]
+        z = (np.log(time) - mean) / p["time_sd"][j]
         total = total + (
             special.log_ndtr(-z)
-            if time >= data.time_limit
-            else -z * z / 2 - np.log(time * p.time_sd[j] * np.sqrt(2 * np.pi))
+            if time >= data.time_limits[j]
+            else -z * z / 2 - np.log(time * p["time_sd"][j] * np.sqrt(2 * np.pi))
         )
     return total
 
@@ -49,16 +47,16 @@ def _times(p, data, person, speed, general):
 def integrate_person(p, data, person, graded=False, covariates=None, nodes=401, reach=10):
     """A person's log likelihood, and the posterior of each factor as nodes and weights."""
     group = 0 if data.groups is None else data.groups[person]
-    own = np.zeros(0) if covariates is None else covariates.matrix[person]
+    x = np.zeros(0) if covariates is None else covariates.centred[person]
     z = np.linspace(-reach, reach, nodes)
     log_step, prior = np.log(z[1] - z[0]), stats.norm.logpdf(z)
-    ability = p.ability_mean[group] + own @ p.ability_effect + p.ability_sd[group] * z
+    ability = p["ability_mean"][group] + x @ p.get("ability_effect", x) + p["ability_sd"][group] * z
     grids = {"ability": ability}
-    if not p.time_sd.size:
+    if "time_sd" not in p:
         marginals = {"ability": _scores(p, data, person, graded, ability, 0.0) + prior + log_step}
     else:
-        speed = grids["speed"] = p.speed_mean[group] + own @ p.speed_effect + p.speed_sd[0] * z
-        if p.general_score_loading.size:
+        speed = grids["speed"] = p["speed_mean"][group] + x @ p.get("speed_effect", x) + p["speed_sd"][0] * z
+        if "general_score_loading" in p:
             grids["general"] = z
             scores = _scores(p, data, person, graded, ability[:, None], z) + prior[:, None] + log_step
             times = _times(p, data, person, speed[:, None], z) + prior[:, None] + log_step
@@ -70,7 +68,7 @@ def integrate_person(p, data, person, graded=False, covariates=None, nodes=401, 
                 "general": by_scores + by_times + prior + log_step,
             }
         else:
-            rho = p.ability_speed_corr[0]
+            rho = p["ability_speed_corr"][0]
             joint = (
                 prior[:, None] + stats.norm.logpdf(z, rho * z[:, None], np.sqrt(1 - rho**2)) + 2 * log_step
             )
@@ -82,3 +80,7 @@ def integrate_person(p, data, person, graded=False, covariates=None, nodes=401, 
             marginals = {"ability": special.logsumexp(joint, 1), "speed": special.logsumexp(joint, 0)}
     total = special.logsumexp(marginals["ability"])
     return total, {name: (grids[name], np.exp(values - total)) for name, values in marginals.items()}
+
+
+def is_graded(record):
+    return record.options.get("scores", record.builder) == "grm"

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from brute_force import integrate_person
+from brute_force import integrate_person, is_graded
 from scipy import special, stats
 
 import bayes_rt as brt
 from bayes_rt.data import Covariates
-from bayes_rt.engines.persons.parameters import ItemModelParameters
+from bayes_rt.engines.persons.layout import FIELDS
 
 AGE = Covariates(np.linspace(-1, 1, 30)[:, None], ("age",))
 ANCHORS = pd.DataFrame(
@@ -52,7 +52,7 @@ PRIOR_DRAWS = ["hm", "grm"]
 def exact_joint_prior(record, truth, names):
     """What the prior has beyond one independent density for each prior key."""
     total = 0.0
-    if record.scores == "grm":  # sorted draws: the number of orders
+    if is_graded(record):  # sorted draws: the number of orders
         total += special.gammaln(record.data.n_categories).sum()
     if "item_mean" in names:
         sd, r = truth["item_sd"], truth["item_corr"]
@@ -78,9 +78,7 @@ def exact_item_parameters(record, t):
 
     values = {"discrimination": slope, "intercept": -np.repeat(slope, n_steps) * difficulty}
     values |= {"ability_mean": by_group("ability_mean", 0), "ability_sd": by_group("ability_sd", 1)}
-    values |= {
-        name: np.ravel(t[name]) for name in ItemModelParameters._fields if name in t and name not in values
-    }
+    values |= {name: np.ravel(t[name]) for name in FIELDS if name in t and name not in values}
     if "easiness" in t:
         mean_step = np.add.reduceat(difficulty, n_steps.cumsum() - n_steps) / n_steps
         np.testing.assert_allclose(t["easiness"], -slope * mean_step)
@@ -90,13 +88,13 @@ def exact_item_parameters(record, t):
             "speed_sd": np.ravel(t.get("speed_sd", 1.0)),
         }
         values |= {name: ones * t[name] for name in t if name.startswith("general_")}
-    return ItemModelParameters.of(values)
+    return values
 
 
 def exact_log_likelihood(record, t):
     data = record.data
     p = exact_item_parameters(record, t)
     return sum(
-        integrate_person(p, data, person, record.scores == "grm", record.covariates)[0]
+        integrate_person(p, data, person, is_graded(record), record.covariates)[0]
         for person in range(len(data.scores))
     )

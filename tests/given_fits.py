@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 import bayes_rt as brt
+from bayes_rt.models.builders import item_model_of
 from bayes_rt.models.item_family import ItemFamily
 from bayes_rt.models.record import LIKELIHOOD_GROUP, Record, write_record
 
@@ -37,7 +38,7 @@ def true_parameters(rng, builder, categories, groups=1, covariates=0):
     if builder == "bihm":
         values["general_score_loading"] = np.resize([1, 1, -1, -1], n) * rng.uniform(0.5, 1.2, n)
         values["general_time_loading"] = np.resize([1, -1], n) * rng.uniform(0.15, 0.4, n)
-    return values
+    return {name: value for name, value in values.items() if len(value)}
 
 
 def fit_at(record, values, rng=None, draws=2, noise=0.0):
@@ -75,7 +76,8 @@ def simulated(
         data = replace(data, person_columns=frame)
         covariates = brt.person_covariates(data, "x")
     options = {"persons": "integrated"} | ({"scores": scores or "gpcm"} if timed else {})
+    options |= {"general": "free"} if builder == "bihm" else {}
     record = Record(builder, options, {}, data, covariates)
     values = true_parameters(rng, builder, categories, groups, int(covariate))
-    data, truth = ItemFamily.of(record).simulate(data, values, rng)
+    data, truth = ItemFamily(item_model_of(record)).simulate(data, values, rng)
     return replace(record, data=data), values, truth

@@ -177,6 +177,13 @@ class Tape:
             self._differentiating = True
         return result
 
+    def without_gradient(self, value: Traced) -> Traced:
+        """A copy through which no derivative flows back."""
+        self._differentiating = False
+        copy = self.apply(Do.ADD, value, 0.0)
+        self._differentiating = True
+        return copy
+
     def add_at(self, base: Array, positions: np.ndarray, terms: Array) -> Traced:
         """A copy of `base`, with each term added at its position in the flattened array."""
         source, start = self._block(terms, positions.shape), self._copy(self.places(base))

@@ -20,6 +20,7 @@ from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from .graphs import Program, Step, numpy_step
 from .interpreter import Instruction as Do
+from .log_probabilities import WithoutGradient
 from .operations import CallDensity
 from .tape import MAX_NUMBERS, Array, Tape, Traced, UnrecordableError, shape_of
 
@@ -242,6 +243,7 @@ _RULES: dict[Any, Callable[..., Any]] = {
     ),
     extra_ops.CumOp: _accumulate,
     Dot: _dot,
+    WithoutGradient: lambda tape, node, x: tape.without_gradient(x),
     # The second output is the gradient, which no log density reads.
     CallDensity: lambda tape, node, address, x, data: [tape.call(int(address), x, data), None],
 }

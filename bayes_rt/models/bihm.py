@@ -6,17 +6,9 @@ from typing import Any
 import pymc as pm
 
 from ..data import ItemDesign, Responses, check_choice, checked_keywords
-from ..parts.items import constant, without_unused_hierarchy
-from ..parts.variables import parameter
-from ..priors import Prior, merge_priors
-from .hm import score_model_named, shared_defaults, shared_parts
-from .item_family import ItemFamily, finish, read_test
-from .record import Record
-
-GENERAL_LOADINGS = {
-    "general_score_loading": Prior("Normal", mu=0, sigma=1),
-    "general_time_loading": Prior("Normal", mu=0, sigma=0.3),
-}
+from ..parts.tests.times import GENERAL_LOADINGS
+from .hm import score_model_named, timed_parts
+from .item_family import compose, read_test
 
 
 @checked_keywords
@@ -56,18 +48,8 @@ def bihm(
     0
     """
     check_choice("value of general=", general, ("free", "equal"))
-    scores = score_model_named(scores)
-    (responses, covariates) = read_test(data, covariates, timed=True)
-    defaults = shared_defaults(responses, covariates, scores, loadings=True)
-    merged = merge_priors(defaults | GENERAL_LOADINGS, priors)
-    options = {"general": general, "scores": scores, "persons": persons}
-    record = Record("bihm", options, without_unused_hierarchy(merged, defaults), responses, covariates)
-
-    model, held = ItemFamily.of(record).frame(responses)
-    with model:
-        parts = shared_parts(record, held)
-        every_item = constant(1, len(responses.items))
-        for name in GENERAL_LOADINGS:
-            parts[name] = every_item * parameter(record.priors, name, "item" if general == "free" else None)
-        title, mirror = "bifactor model of speed and accuracy", (*GENERAL_LOADINGS, "general")
-        return finish(bihm, record, data, held, parts, title=title, mirror=mirror)
+    responses, covariates = read_test(data, covariates, timed=True)
+    options = {"general": general, "scores": score_model_named(scores), "persons": persons}
+    parts = timed_parts(responses, covariates, options)
+    title, mirror = "bifactor model of speed and accuracy", (*GENERAL_LOADINGS, "general")
+    return compose(bihm, parts, data, options, priors, title=title, mirror=mirror)

@@ -6,13 +6,14 @@ from typing import Any
 import pymc as pm
 
 from ..data import Covariates, ItemDesign, Responses, check_choice, checked_keywords
-from ..data.tests.item_tables import RASCH_FAMILY
-from ..parts.items import SCORE_MODELS, timed_item_defaults, timed_items, without_unused_hierarchy
-from ..parts.populations import abilities, ability_defaults, speed_defaults, speeds
-from ..parts.variables import CORRELATION, log_unit_shift, parameter
-from ..priors import Prior, merge_priors
-from .item_family import ItemFamily, finish, read_test
-from .record import Record
+from ..parts.tests.columns import Columns
+from ..parts.tests.composition import ItemModel
+from ..parts.tests.item_hierarchy import PooledSteps
+from ..parts.tests.populations import TimedPopulation
+from ..parts.tests.scores import SCORE_MODELS
+from ..parts.tests.times import GeneralLoadings, LognormalTimes
+from .item_family import compose, read_test
+from .item_options import guessing_level, model_items, with_guessing
 
 _TWO_CATEGORY_NAMES = {"rasch": "pcm", "2pl": "gpcm"}
 
@@ -23,24 +24,20 @@ def score_model_named(scores: str) -> str:
     return _TWO_CATEGORY_NAMES.get(name, name)
 
 
-def shared_defaults(
-    data: Responses, covariates: Covariates | None, scores: str, loadings: bool
-) -> dict[str, Any]:
-    """The default priors that Bi-HM takes over, so that a Bayes factor compares the models and not these."""
-    return {
-        **timed_item_defaults(scores, bool((data.n_categories > 2).any()), log_unit_shift(data.time_unit)),
-        **ability_defaults(data, covariates, free_unit=scores in RASCH_FAMILY, free_origin=False),
-        **speed_defaults(data, covariates, loadings),
-    }
-
-
-def shared_parts(record: Record, held: dict[str, Any]) -> dict[str, Any]:
-    priors, data, scores = record.priors, record.data, record.options["scores"]
-    return {
-        **timed_items(priors, data, scores, held["responses"], held["n_categories"]),
-        **abilities(priors, data, record.covariates, free_unit=scores in RASCH_FAMILY, free_origin=False),
-        **speeds(priors, data, record.covariates),
-    }
+def timed_parts(data: Responses, covariates: Covariates | None, options: Mapping[str, Any]) -> ItemModel:
+    """The parts of the HM, or with the option `general` of Bi-HM, which so has the same priors."""
+    model, columns, bifactor = SCORE_MODELS[options["scores"]], Columns.of(data), "general" in options
+    items = model_items(columns, options.get("fixed_items"), model)
+    anchored, loadings = items.known is not None, bifactor or options.get("speed_loadings", False)
+    return ItemModel(
+        TimedPopulation(
+            data.group_labels, covariates, anchored or not model.slopes, anchored, loadings, bifactor
+        ),
+        columns,
+        with_guessing(PooledSteps(items, model, data.time_unit), options.get("guessing", False)),
+        LognormalTimes(items, loadings),
+        (GeneralLoadings(items, options["general"] == "equal"),) if bifactor else (),
+    )
 
 
 @checked_keywords
@@ -48,6 +45,7 @@ def hm(
     data: Responses | ItemDesign,
     *,
     scores: str = "gpcm",
+    guessing: bool | float = False,
     speed_loadings: bool = False,
     priors: Mapping[str, Any] | None = None,
     covariates: Any = None,
@@ -74,6 +72,8 @@ def hm(
         The score part. With two categories "gpcm" and "grm" are the 2PL. With more, `easiness` belongs to
         the mean step and `step_offset` holds each step's distance from it. The Rasch family frees
         `ability_sd`.
+    guessing
+        True, or a fixed level, gives the right/wrong items a lower asymptote, as in `gpcm`.
     speed_loadings
         Give each item a `speed_loading`. Speed then has SD 1.
     priors
@@ -91,15 +91,12 @@ def hm(
     >>> "ability_speed_corr" in brt.hm(design).named_vars
     True
     """
-    scores = score_model_named(scores)
-    (responses, covariates) = read_test(data, covariates, timed=True)
-    defaults = shared_defaults(responses, covariates, scores, speed_loadings)
-    merged = merge_priors(defaults | {"ability_speed_corr": Prior("LKJ", eta=2)}, priors)
-    options = {"scores": scores, "speed_loadings": bool(speed_loadings), "persons": persons}
-    record = Record("hm", options, without_unused_hierarchy(merged, defaults), responses, covariates)
-
-    model, held = ItemFamily.of(record).frame(responses)
-    with model:
-        parts = shared_parts(record, held)
-        parts["ability_speed_corr"] = parameter(record.priors, "ability_speed_corr", None, CORRELATION)[None]
-        return finish(hm, record, data, held, parts, title="hierarchical model of speed and accuracy")
+    responses, covariates = read_test(data, covariates, timed=True)
+    options = {
+        "scores": score_model_named(scores),
+        "guessing": guessing_level(guessing),
+        "speed_loadings": bool(speed_loadings),
+        "persons": persons,
+    }
+    parts = timed_parts(responses, covariates, options)
+    return compose(hm, parts, data, options, priors, title="hierarchical model of speed and accuracy")

@@ -1,20 +1,18 @@
 """The models of scores alone. They differ only in their priors and in one item response function."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import pymc as pm
 
-from ..data import ItemDesign, Responses, checked_keywords
-from ..data.tests.item_tables import RASCH_FAMILY, ItemTable, locate_items, read_item_table
-from ..parts.items import DIFFICULTY, DISCRIMINATION, STEP_OFFSET, score_items
-from ..parts.populations import abilities, ability_defaults
-from ..priors import merge_priors
-from .item_family import ItemFamily, finish, read_test
-from .record import Record
+from ..data import Covariates, ItemDesign, Responses, checked_keywords
+from ..parts.tests.columns import Columns, items_to_split
+from ..parts.tests.composition import ItemModel
+from ..parts.tests.populations import Population
+from ..parts.tests.scores import SCORE_MODELS, Steps
+from .item_family import compose, read_test
+from .item_options import guessing_level, model_items, stated_items, with_guessing
 
 _SHARED_DOCS = """
     Parameters
@@ -22,94 +20,41 @@ _SHARED_DOCS = """
     data
         Responses, or a design from `persons_by_items`. Items may differ in their number of categories.
         With groups, the first fixes the scale and the others get `ability_mean` and `ability_sd`.
+        With raters, each has a `severity` that adds to every difficulty.
     priors
         Priors, or numbers to fix parameters, by name. `default_priors` lists the names.
     covariates
         Person-level predictors that shift the mean of ability by `ability_effect`: names of columns of
-        the frame that was read, or a frame with a row per person. The SD is then the residual one.
+        the frame that was read, or a frame with a row per person. The SD is then the residual one, and the
+        scale's origin lies at the mean of each numeric predictor.
     fixed_items
         An item table, or its path, whose items are held at its values. They then fix the scale, so every
         group's mean and SD is free. Its items that the data lack are passed over.
+    split_items
+        Items, or globs, that get parameters of their own in each group, named ``ITEM [GROUP]``.
     persons : {"integrated", "sampled"}
         "sampled" gives the much slower graph with an `ability` for each person, to extend by hand.
 """
 
 
-def _known_items(fixed_items: Any, data: Responses, scores: str) -> ItemTable:
-    """The fixed items that the data have, checked against the model."""
-    table = read_item_table(pd.DataFrame(fixed_items) if isinstance(fixed_items, Mapping) else fixed_items)
-    shared = [item for item in table.items if item in data.items]
-    known = table.select(shared)
-    if not shared:
-        raise ValueError(
-            f"No item of fixed_items ({table.items[0]!r}, ...) is in the data ({data.items[0]!r}, ...)."
-        )
-    in_data = data.n_categories[locate_items(shared, data.items, data.n_categories)[0]]
-    faults = {
-        "has another number of categories than in the data; declare them with categories=": known.n_categories
-        != in_data,
-        "has a guessing parameter, which this model lacks": known.guessing != 0,
-        f"is not a {scores} item": (known.n_categories > 2) & (known.graded != (scores == "grm")),
-        f"has a discrimination other than 1 (D included), which {scores} cannot hold; use gpcm": (
-            (scores in RASCH_FAMILY) & ~np.isclose(known.discrimination, 1)
-        ),
-    }
-    for fault, items in faults.items():
-        if items.any():
-            raise ValueError(f"The fixed item {shared[items.argmax()]!r} {fault}.")
-    return known
-
-
-def _stated(known: ItemTable) -> dict[str, list[Any]]:
-    """Fixed items as the columns of an item table, which a fit can store."""
-    n_steps = known.n_categories - 1
-    per_item: dict[str, Any] = {
-        "item": known.items,
-        "model": known.models,
-        "discrimination": known.discrimination,
-    }
-    columns = {name: np.repeat(values, n_steps).tolist() for name, values in per_item.items()}
-    columns["model"] = [{"3pl": "2pl", "drm": "2pl"}.get(model, model) for model in columns["model"]]
-    return columns | {
-        "step": [k + 1 for n in n_steps for k in range(n)],
-        "difficulty": known.difficulty.tolist(),
-    }
+def score_parts(
+    scores: str, data: Responses, covariates: Covariates | None, options: Mapping[str, Any]
+) -> ItemModel:
+    model, columns = SCORE_MODELS[scores], Columns.of(data, options.get("split_items", ()))
+    items = model_items(columns, options.get("fixed_items"), model)
+    anchored = items.known is not None
+    population = Population(data.group_labels, covariates, anchored or not model.slopes, anchored)
+    return ItemModel(population, columns, with_guessing(Steps(items, model), options.get("guessing", False)))
 
 
 def _score_model(
-    builder: Callable[..., pm.Model],
-    title: str,
-    source: Any,
-    priors: Any,
-    covariates: Any,
-    fixed_items: Any,
-    persons: str,
+    builder: Callable[..., pm.Model], title: str, source: Any, priors: Any, covariates: Any, **options: Any
 ) -> pm.Model:
-    scores = builder.__name__
-    (data, covariates) = read_test(source, covariates, timed=False)
-    known = None if fixed_items is None else _known_items(fixed_items, data, scores)
-    free = np.array([known is None or item not in known.items for item in data.items])
-    scale = {"free_unit": scores in RASCH_FAMILY or known is not None, "free_origin": known is not None}
-    item_defaults = {
-        "pcm": {"difficulty": DIFFICULTY},
-        "rsm": {"location": DIFFICULTY}
-        | ({"step_offset": STEP_OFFSET} if (data.n_categories[free] > 2).any() else {}),
-    }.get(scores, {"discrimination": DISCRIMINATION, "difficulty": DIFFICULTY})
-    priors = merge_priors(
-        (item_defaults if free.any() else {}) | ability_defaults(data, covariates, **scale), priors
-    )
-    options = {"persons": persons, "fixed_items": None if known is None else _stated(known)}
-    record = Record(scores, options, priors, data, covariates)
-
-    model, held = ItemFamily.of(record).frame(data)
-    with model:
-        slope, intercept = score_items(priors, data, scores, known)
-        parts = {
-            "discrimination": slope,
-            "intercept": intercept,
-            **abilities(priors, data, covariates, **scale),
-        }
-        return finish(builder, record, source, held, parts, title=title)
+    data, covariates = read_test(source, covariates, timed=False)
+    options["split_items"] = items_to_split(data, options["split_items"])
+    parts = score_parts(builder.__name__, data, covariates, options)
+    options["fixed_items"] = stated_items(parts.scores.items.known)
+    return compose(builder, parts, source, options, priors, title=title)
 
 
 @checked_keywords
@@ -119,6 +64,7 @@ def pcm(
     priors: Mapping[str, Any] | None = None,
     covariates: Any = None,
     fixed_items: Any = None,
+    split_items: str | Sequence[str] | None = None,
     persons: str = "integrated",
 ) -> pm.Model:
     """The partial credit model, which for two categories is the Rasch model.
@@ -129,7 +75,16 @@ def pcm(
 
     Steps may be disordered, which is no defect.
     """
-    return _score_model(pcm, "partial credit model", data, priors, covariates, fixed_items, persons)
+    return _score_model(
+        pcm,
+        "partial credit model",
+        data,
+        priors,
+        covariates,
+        fixed_items=fixed_items,
+        split_items=split_items,
+        persons=persons,
+    )
 
 
 @checked_keywords
@@ -139,6 +94,7 @@ def rsm(
     priors: Mapping[str, Any] | None = None,
     covariates: Any = None,
     fixed_items: Any = None,
+    split_items: str | Sequence[str] | None = None,
     persons: str = "integrated",
 ) -> pm.Model:
     """The rating scale model: a partial credit model whose items share their steps.
@@ -149,16 +105,27 @@ def rsm(
 
     Items with the same number of categories share one set of offsets.
     """
-    return _score_model(rsm, "rating scale model", data, priors, covariates, fixed_items, persons)
+    return _score_model(
+        rsm,
+        "rating scale model",
+        data,
+        priors,
+        covariates,
+        fixed_items=fixed_items,
+        split_items=split_items,
+        persons=persons,
+    )
 
 
 @checked_keywords
 def gpcm(
     data: Responses | ItemDesign,
     *,
+    guessing: bool | float = False,
     priors: Mapping[str, Any] | None = None,
     covariates: Any = None,
     fixed_items: Any = None,
+    split_items: str | Sequence[str] | None = None,
     persons: str = "integrated",
 ) -> pm.Model:
     """The generalised partial credit model, which for two categories is the 2PL.
@@ -166,9 +133,22 @@ def gpcm(
     ::
 
         log P(Y = k) / P(Y = k - 1) = discrimination (ability - difficulty_k),    ability ~ Normal(0, 1)
+
+    ``guessing=True`` makes the right/wrong items 3PL items, with lower asymptotes `guessing` that are pooled
+    on the logit scale (`guessing_mean`, `guessing_sd`). A number, such as 0.25, fixes them all.
     """
+    level = guessing_level(guessing)
+    title = "generalised partial credit model" if level is False else "three-parameter logistic model"
     return _score_model(
-        gpcm, "generalised partial credit model", data, priors, covariates, fixed_items, persons
+        gpcm,
+        title,
+        data,
+        priors,
+        covariates,
+        guessing=level,
+        fixed_items=fixed_items,
+        split_items=split_items,
+        persons=persons,
     )
 
 
@@ -179,6 +159,7 @@ def grm(
     priors: Mapping[str, Any] | None = None,
     covariates: Any = None,
     fixed_items: Any = None,
+    split_items: str | Sequence[str] | None = None,
     persons: str = "integrated",
 ) -> pm.Model:
     """The graded response model.
@@ -189,7 +170,16 @@ def grm(
 
     An item's difficulties are independent draws from their prior, sorted.
     """
-    return _score_model(grm, "graded response model", data, priors, covariates, fixed_items, persons)
+    return _score_model(
+        grm,
+        "graded response model",
+        data,
+        priors,
+        covariates,
+        fixed_items=fixed_items,
+        split_items=split_items,
+        persons=persons,
+    )
 
 
 for _builder in (pcm, rsm, gpcm, grm):

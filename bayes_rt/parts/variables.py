@@ -23,7 +23,12 @@ CORRELATION: Domain = (-1.0, 1.0)
 
 
 # Parameters that a builder may sample in another form, and the name of that form.
-SAMPLED_AS = {"step_offset": "step_offset_raw", "corr": "corr_partial"}
+SAMPLED_AS = {
+    "step_offset": "step_offset_raw",
+    "severity": "severity_raw",
+    "guessing": "guessing_logit",
+    "corr": "corr_partial",
+}
 # The label of the variable that holds those elements of a vector that have no prior of their own.
 _REMAINDER = "..."
 
@@ -128,7 +133,7 @@ class _InUnits(Transform):
     name, ndim_supp = "scaled", 0
 
     def __init__(self, unit: np.ndarray | float) -> None:
-        self.unit = pytensor.shared(np.asarray(unit, float))
+        self.unit = pt.constant(np.array(unit, float))
 
     def forward(self, value: Any, *inputs: Any) -> Any:
         return value / self.unit

@@ -37,7 +37,7 @@ def _abilities(source: ItemSource, bank: ItemBank, theta: ArrayLike | None) -> n
     low, high = np.quantile(middle, [0.1, 0.9]) + np.array([-1.5, 1.5]) / np.median(bank.discrimination)
     if isinstance(source, xr.DataTree):
         draws = item_model_draws(source, _DRAWS)
-        mean, sd = draws.ability_mean.mean(0), draws.ability_sd.mean(0)
+        mean, sd = draws["ability_mean"].mean(0), draws["ability_sd"].mean(0)
         low, high = np.clip([low, high], (mean - 4 * sd).min(), (mean + 4 * sd).max())
         low = min(low, (mean - 3 * sd).min())
         high = max(high, (mean + 3 * sd).max())

@@ -9,10 +9,10 @@ import xarray as xr
 
 from ..data import Responses, Trials
 from ..data.names import counted
-from ..models.builders import rebuild
 from ..models.recipe import Recipe, recipe_of
 from ..models.record import Record, read_record
 from ..workflow.checking.results import PredictiveCheck
+from ..workflow.fitted import model_of
 from ..workflow.sampling.convergence import Verdict, verdict
 from . import page
 from .page import Block, Page, Section, table
@@ -59,6 +59,7 @@ def _data(data: Responses | Trials) -> Iterator[Block]:
 
 def fit_page(fit: xr.DataTree, tables: Tables, model: pm.Model | None) -> Page:
     record = read_record(fit)
+    model = model_of(fit, model) if record.builder else model
     judged = verdict(fit)
     prob = tables["population"].attrs["prob"]
     checks = [check for kind in ("prior", "posterior") if (check := check_of(tables, kind))]
@@ -78,7 +79,7 @@ def fit_page(fit: xr.DataTree, tables: Tables, model: pm.Model | None) -> Page:
         sections.append(Section(f"{check.kind.capitalize()} check", shown, inferred))
     versions = ", ".join(f"{name} {number}" for name, number in json.loads(fit.attrs["versions"]).items())
     footer = f"Fitted with {versions}, and the seed {fit.attrs['random_seed']}."
-    title = recipe_of(rebuild(fit)).title if record.builder else Recipe.title
+    title = recipe_of(model).title if record.builder and model else Recipe.title
     return Page(
         title[0].upper() + title[1:],
         _verdict(fit, judged, checks, record),

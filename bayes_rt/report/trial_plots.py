@@ -13,10 +13,10 @@ from ..measurement.population import population_draws
 from ..measurement.summaries import DEFAULT_PROB, summarise
 from ..measurement.trials.tables import mixture_record
 from ..models.recipe import Arrays
-from ..models.record import likelihood_draws, spaced
+from ..models.record import likelihood_draws, pick, spaced
 from ..models.trial_family import TrialFamily, trial_family
 from ..parts.trials.families import BERNOULLI
-from ..workflow.fitted import grouping_factors, pick
+from ..workflow.fitted import grouping_factors
 from . import style
 
 MAX_PARAMETERS = 60

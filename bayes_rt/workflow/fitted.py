@@ -10,7 +10,7 @@ import xarray as xr
 from ..data import Responses, Trials
 from ..models.builders import rebuild
 from ..models.recipe import Arrays, Recipe, recipe_of
-from ..models.record import LIKELIHOOD_GROUP, spaced
+from ..models.record import LIKELIHOOD_GROUP, spaced, with_model
 
 
 def check_fit(fit: Any) -> None:
@@ -22,7 +22,7 @@ def model_of(fit: xr.DataTree, model: pm.Model | None) -> pm.Model:
     """The model of a fit. `model` serves where the fit cannot rebuild its own."""
     check_fit(fit)
     if LIKELIHOOD_GROUP in fit:
-        return rebuild(fit)
+        return rebuild(with_model(fit, model))
     if model is None:
         raise ValueError("This fit is of a model that no bayes_rt builder made. Pass that model as model=.")
     recipe_of(model)
@@ -35,11 +35,6 @@ def posterior_draws(group: Any, names: Iterable[str], most: int | None = None) -
     """Variables of a fit's group with chains joined into one leading axis, evenly thinned."""
     kept = np.divmod(spaced(group.sizes["chain"] * group.sizes["draw"], most), group.sizes["draw"])
     return {name: group[name].transpose("chain", "draw", ...).values[kept] for name in names}
-
-
-def pick(draws: Arrays, which: Any) -> Arrays:
-    """One draw, or a selection of draws."""
-    return {name: values[which] for name, values in draws.items()}
 
 
 def element_names(variable: xr.DataArray) -> list[str]:

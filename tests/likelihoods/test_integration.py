@@ -11,15 +11,11 @@ from hypothesis import strategies as st
 
 from bayes_rt.backend.kernels import evaluate
 from bayes_rt.data import Covariates, Responses
-from bayes_rt.engines.persons.integrator import (
-    DRAWING_RESOLUTION,
-    Integrator,
-    ItemResponses,
-    Sitting,
-    draw_persons,
-)
-from bayes_rt.engines.persons.layout import Structure
-from bayes_rt.engines.persons.parameters import ItemModelParameters
+from bayes_rt.engines.persons.general import General
+from bayes_rt.engines.persons.integrator import DRAWING_RESOLUTION, Integrator
+from bayes_rt.engines.persons.layout import FIELDS
+from bayes_rt.models.builders import item_model_of
+from bayes_rt.models.record import Record
 
 
 @dataclass
@@ -31,6 +27,7 @@ class Case:
     general: bool = False
     graded: bool = False
     rasch: bool = False
+    guessing: bool = False
     missing: float = 0.0
     limit: float = np.inf
     groups: int = 1
@@ -69,8 +66,9 @@ class Case:
             values["general_time_loading"] = rng.normal(0, 0.25, self.items)
         elif self.timed:
             values["ability_speed_corr"] = np.array([self.rho])
-        self.p = ItemModelParameters.of(values)
-        self.structure = Structure(self.graded, self.rasch, self.general)
+        if self.guessing:
+            values["guessing"] = np.where(n_categories == 2, rng.uniform(0.05, 0.4, self.items), 0)
+        self.p = {name: value for name, value in values.items() if len(value)}
         self.x = Covariates(rng.normal(size=(self.persons, self.covariates)), tuple("xyz"[: self.covariates]))
         design = Responses(
             scores=-(rng.random(shape) < self.missing).astype(int),
@@ -83,9 +81,11 @@ class Case:
             groups=np.arange(self.persons) % self.groups,
             group_labels=tuple(map(str, range(self.groups))),
         )
-        sitting = Sitting.of(design, self.x, self.timed)
-        self.law = ItemResponses(self.structure)
-        scores, times = self.law.respond(sitting, self.p, draw_persons(sitting, self.p, rng), rng)
+        part = "pcm" if self.rasch else "grm" if self.graded else "gpcm"
+        options = {"scores": part, "guessing": self.guessing} | ({"general": "free"} if self.general else {})
+        self.model = item_model_of(Record("hm" if self.timed else part, options, {}, design, self.x))
+        asked = self.model.observed(design)
+        scores, times = self.model.respond(asked, self.p, self.model.population.draw(asked, self.p, rng), rng)
         # A perfect scorer and, where cells are missing, a person with nothing at all.
         scores[0] = np.where(scores[0] >= 0, n_categories - 1, -1)
         if self.missing:
@@ -93,14 +93,19 @@ class Case:
             if self.timed:
                 times[1] = np.nan
         self.data = design.with_outcomes(scores, times)
-        self.sitting = Sitting.of(self.data, self.x, self.timed)
+        self.observed = self.model.observed(self.data)
 
     def exact(self, person, **grid):
         return integrate_person(self.p, self.data, person, self.graded, self.x, **grid)
 
-    def density(self, values):
-        return evaluate(
-            self.law.density.address, np.append(values, 1.0), self.law.layout(self.sitting).packed
+    def density(self, p, resolution=1.0):
+        """The kernel's value, and its gradient by each parameter that it is given as it is."""
+        integrator = Integrator(self.model, self.observed)
+        values = np.concatenate([np.ravel(value) for value in integrator.values(p, resolution)])
+        value, gradient = evaluate(integrator.engine.density.address, values, integrator.arranged.packed)
+        names = [name for name in FIELDS if name in p]
+        return value, dict(
+            zip(names, np.split(gradient, np.cumsum([len(p[n]) for n in names])), strict=False)
         )
 
 
@@ -112,6 +117,11 @@ CASES = {
     "21 categories": {"timed": False, "top": 21, "items": 4},
     "steep": {"timed": False, "slope": 4, "items": 3},
     "adaptive": {"timed": False, "items": 300, "missing": 0.95},
+    "3pl": {"timed": False, "guessing": True, "items": 30},
+    "3pl, steep": {"timed": False, "guessing": True, "slope": 4, "items": 20},
+    "3pl beside gpcm items": {"timed": False, "guessing": True, "top": 4, "missing": 0.3, "groups": 2},
+    "3pl hm, everything": {"guessing": True, "limit": 30, "missing": 0.2, "groups": 2, "covariates": 1},
+    "hm, limits by item": {"limit": np.array([15, 30, np.inf] * 3)},
     "hm": {},
     "hm, missing": {"missing": 0.5},
     "hm, sparse": {"items": 200, "missing": 0.95},
@@ -143,7 +153,7 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_each_persons_likelihood_and_moments_equal_brute_force(name):
     case = Case(**CASES[name])
-    integrator = Integrator(case.structure, case.sitting)
+    integrator = Integrator(case.model, case.observed)
     tolerance = 1e-5 if case.general else 1e-6
     ours = integrator.log_likelihood(case.p)
     moments = integrator(case.p).moments
@@ -156,42 +166,70 @@ def test_each_persons_likelihood_and_moments_equal_brute_force(name):
             np.testing.assert_allclose(
                 moments[factor][integrator.row_of_person[person]], expected, rtol=1e-3, atol=1e-4
             )
-    assert case.density(np.concatenate(case.p))[0] == pytest.approx(ours.sum(), abs=1e-8)
+    # Slopes near 9 need a finer grid of the general engine, which the integrator has found by itself.
+    resolution = 2.0 if name == "3pl, steep" else 1.0
+    assert case.density(case.p, resolution)[0] == pytest.approx(ours.sum(), abs=1e-8)
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_gradient_equals_finite_differences(name):
     case, rng = Case(**CASES[name]), np.random.default_rng(1)
-    values = np.concatenate(case.p)
-    gradient = case.density(values)[1][:-1]
-    bounds = np.cumsum([0, *map(len, case.p)])
-    for field, start, stop in zip(case.p._fields, bounds, bounds[1:], strict=False):
-        step = np.zeros(len(values))
+    gradients = case.density(case.p)[1]
+    for name, gradient in gradients.items():
+        # The general engine's items get their gradient from the graph, which the contract test checks.
+        if case.guessing and name in ("discrimination", "intercept"):
+            continue
         # Merged persons share a row only because the slopes move together.
-        step[start:stop] = 1e-6 * (
-            1 if case.rasch and field == "discrimination" else rng.normal(size=stop - start)
+        step = (
+            np.ones(len(gradient))
+            if case.rasch and name == "discrimination"
+            else rng.normal(size=len(gradient))
         )
-        difference = (case.density(values + step)[0] - case.density(values - step)[0]) / 2e-6
-        assert gradient @ step / 1e-6 == pytest.approx(difference, rel=1e-4, abs=1e-3), field
+        above, below = (case.density(case.p | {name: case.p[name] + h * step})[0] for h in (1e-6, -1e-6))
+        assert gradient @ step == pytest.approx((above - below) / 2e-6, rel=1e-4, abs=1e-3), name
 
 
-@given(
-    st.builds(
-        Case,
-        items=st.integers(1, 12),
-        persons=st.just(4),
-        top=st.integers(2, 6),
-        timed=st.booleans(),
-        graded=st.booleans(),
-        missing=st.sampled_from([0, 0.4]),
-        limit=st.sampled_from([np.inf, 25]),
-        slope=st.floats(0.1, 3),
-        rho=st.floats(-0.98, 0.98),
-        seed=st.integers(0, 10_000),
-    )
+SMALL_TESTS = st.builds(
+    Case,
+    items=st.integers(1, 12),
+    persons=st.just(4),
+    top=st.integers(2, 6),
+    timed=st.booleans(),
+    graded=st.booleans(),
+    missing=st.sampled_from([0, 0.4]),
+    limit=st.sampled_from([np.inf, 25]),
+    slope=st.floats(0.1, 3),
+    rho=st.floats(-0.98, 0.98),
+    seed=st.integers(0, 10_000),
 )
+
+
+@given(SMALL_TESTS)
+def test_the_tuned_engine_equals_the_general_one(case):
+    tuned = Integrator(case.model, case.observed)
+    general = Integrator(case.model, case.observed, engine=General(case.model))
+    assert not isinstance(tuned.engine, General)
+    np.testing.assert_allclose(
+        tuned.log_likelihood(case.p), general.log_likelihood(case.p), atol=1e-6, rtol=0
+    )
+
+
+@pytest.mark.parametrize("name", ["bihm", "bihm, everything"])
+def test_the_plane_equals_the_general_engine_where_the_general_factor_is_idle(name):
+    plane, line = Case(**CASES[name]), Case(**CASES[name] | {"general": False})
+    shared = {name: value for name, value in plane.p.items() if not name.startswith("general")}
+    idle = {name: 0 * value for name, value in plane.p.items()} | shared
+    general = Integrator(line.model, plane.observed, engine=General(line.model))
+    np.testing.assert_allclose(
+        Integrator(plane.model, plane.observed).log_likelihood(idle),
+        general.log_likelihood(shared | {"ability_speed_corr": np.zeros(1)}),
+        atol=1e-5,
+    )
+
+
+@given(SMALL_TESTS)
 def test_any_small_test_equals_brute_force(case):
-    ours = Integrator(case.structure, case.sitting).log_likelihood(case.p)
+    ours = Integrator(case.model, case.observed).log_likelihood(case.p)
     exact = [
         case.exact(person, nodes=601 if case.timed else 3001, reach=9)[0] for person in range(case.persons)
     ]
@@ -201,15 +239,15 @@ def test_any_small_test_equals_brute_force(case):
 @pytest.mark.parametrize("shift", [-2.5, 1.5])
 def test_censoring_that_the_parameters_make_most_unlikely_or_certain(shift):
     case = Case(limit=22, items=40, persons=3)
-    case.p = case.p._replace(time_intensity=case.p.time_intensity + shift)
-    ours = Integrator(case.structure, case.sitting).log_likelihood(case.p)
+    case.p["time_intensity"] += shift
+    ours = Integrator(case.model, case.observed).log_likelihood(case.p)
     exact = [case.exact(person, nodes=1501, reach=18)[0] for person in range(case.persons)]
     np.testing.assert_allclose(ours, exact, atol=1e-6, rtol=0)
 
 
 def test_persons_of_a_long_censored_bihm_can_be_drawn():
     case = Case(general=True, limit=30, items=300, persons=3)
-    posteriors = Integrator(case.structure, case.sitting, merge=False)(
+    posteriors = Integrator(case.model, case.observed, merge=False)(
         case.p, np.random.default_rng(1), DRAWING_RESOLUTION
     )
     for factor, moments in posteriors.moments.items():
@@ -217,10 +255,11 @@ def test_persons_of_a_long_censored_bihm_can_be_drawn():
         assert (abs(posteriors.draws[factor] - moments[:, 0]) < 4 * sd).all()
 
 
-def test_the_grid_widens_for_a_person_far_outside_the_population():
-    case = Case(timed=False, items=300, persons=2)
-    case.p = case.p._replace(intercept=case.p.intercept - 12, ability_sd=np.array([0.7]))
-    ours = Integrator(case.structure, case.sitting).log_likelihood(case.p)
+@pytest.mark.parametrize("guessing", [False, True])
+def test_the_grid_widens_for_a_person_far_outside_the_population(guessing):
+    case = Case(timed=False, items=300, persons=2, guessing=guessing)
+    case.p |= {"intercept": case.p["intercept"] - 12, "ability_sd": np.array([0.7])}
+    ours = Integrator(case.model, case.observed).log_likelihood(case.p)
     exact, posteriors = case.exact(0, nodes=6001, reach=30)
     assert posteriors["ability"][0] @ posteriors["ability"][1] > 8
     assert ours[0] == pytest.approx(exact, abs=1e-6)
@@ -230,7 +269,7 @@ def test_the_grid_widens_for_a_person_far_outside_the_population():
 def test_draws_of_a_person_follow_the_exact_posterior(name):
     case, n = Case(**CASES[name]), 4000
     for person in (0, 3):
-        integrator = Integrator(case.structure, case.sitting.take(np.full(n, person)), merge=False)
+        integrator = Integrator(case.model, case.observed.take(np.full(n, person)), merge=False)
         draws = integrator(case.p, np.random.default_rng(person), DRAWING_RESOLUTION).draws
         for factor, (grid, weights) in case.exact(person)[1].items():
             uniform = np.interp(np.sort(draws[factor]), grid, weights.cumsum() - weights / 2)
@@ -249,5 +288,4 @@ def test_draws_of_a_person_follow_the_exact_posterior(name):
 )
 def test_impossible_parameters_have_no_density(field, value):
     case = Case(limit=30)
-    broken = case.p._replace(**{field: np.full_like(getattr(case.p, field), value)})
-    assert case.density(np.concatenate(broken))[0] == -np.inf
+    assert case.density(case.p | {field: np.full_like(case.p[field], value)})[0] == -np.inf

@@ -22,7 +22,7 @@ def as_hm(record, values):
         "ability_speed_corr": np.zeros(1),
         "time_sd": np.hypot(values["time_sd"], values["general_time_loading"]),
     }
-    return fit_at(replace(record, builder="hm"), kept)
+    return fit_at(replace(record, builder="hm", options={"scores": "gpcm", "persons": "integrated"}), kept)
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from brute_force import integrate_person
+from brute_force import integrate_person, is_graded
 from given_fits import fit_at, simulated
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,9 +13,8 @@ from item_oracle import answers, curves, random_table
 from scipy import optimize, stats
 
 import bayes_rt as brt
-from bayes_rt.engines.persons.parameters import ItemModelParameters
 from bayes_rt.measurement.persons.moments import describe
-from bayes_rt.models.record import item_model_draws
+from bayes_rt.models.record import each_draw, item_model_draws
 
 MODELS = ["rasch", "2pl", "3pl", "3pl", "pcm", "gpcm", "grm"]
 
@@ -50,12 +49,12 @@ def test_scores_equal_the_brute_force_mixture(builder, options):
     assert table.flag[:3].tolist() == ["perfect score", "lowest possible score", "no answers"]
     assert table.n_answered.tolist() == (scores >= 0).sum(1).tolist()
     assert table.wle.isna().tolist() == [False, False, True, False, False, False]
-    nodes, graded = np.linspace(-12, 12, 4801), record.scores == "grm"
-    mean = ItemModelParameters(*(v.mean(0) for v in draws))
+    nodes, graded = np.linspace(-12, 12, 4801), is_graded(record)
+    mean = {name: values.mean(0) for name, values in draws.items()}
     for person in range(6):
         parts = [
             integrate_person(p, record.data, person, graded, record.covariates, nodes=241, reach=7)
-            for p in (*map(draws.at, range(3)), mean)
+            for p in (*each_draw(draws), mean)
         ]
         assert brt.log_likelihood(fit)[person] == pytest.approx(parts[3][0], abs=1e-5)
         for factor in parts[0][1]:

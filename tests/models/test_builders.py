@@ -11,6 +11,7 @@ import bayes_rt as brt
 from bayes_rt import Prior
 from bayes_rt.backend.graphs import Program
 from bayes_rt.models.recipe import recipe_of
+from bayes_rt.workflow.sampling.fits import posterior_of
 from bayes_rt.workflow.simulation import Simulator
 
 TIMED = brt.persons_by_items(persons=20, items=3, time_unit="s")
@@ -55,8 +56,6 @@ def test_builders_name_what_they_need():
         brt.hm(TIMED, persons="sample")
     with pytest.raises(ValueError, match="'rt'"):
         brt.mixed_model("rt ~ x", SQUARE.frame, time_unit="ms")
-    with pytest.raises(ValueError, match="at most two grouping factors"):
-        brt.mixed_model("rt ~ (1|subj) + (1|item) + (1|x)", SQUARE, time_unit="ms")
     with pytest.raises(ValueError, match="Rename"):
         brt.mixed_model("rt ~ sigma", brt.Design(SQUARE.frame.rename(columns={"x": "sigma"})), time_unit="ms")
 
@@ -77,19 +76,21 @@ def test_a_default_slope_prior_follows_the_unit_of_its_predictor():
     assert scales[1] == pytest.approx(1000 * scales[0])
 
 
-def test_a_covariate_far_from_zero_is_refused():
-    data = simulated(brt.pcm(TIMED), 0)[0]
-    year = pd.DataFrame({"year": np.arange(1990, 2010)})
-    with pytest.raises(ValueError, match="Subtract a typical value"):
-        brt.pcm(data, covariates=year)
-    assert "ability_effect" in free_names(brt.pcm(data, covariates=year - 2000))
+@pytest.mark.parametrize("builder", [brt.pcm, brt.hm])
+def test_a_covariate_gives_the_same_posterior_in_any_unit_and_origin(builder):
+    data = simulated(builder(TIMED), 0)[0]
+    x = pd.DataFrame({"x": np.random.default_rng(0).normal(size=20)})
+    plain, year = (posterior_of(builder(data, covariates=v)) for v in (x, 1990 + 365 * x))
+    for point in np.random.default_rng(1).normal(0, 0.5, (3, plain.size)):
+        assert year(point)[0] == pytest.approx(plain(point)[0], abs=1e-8)
+        effects = [posterior.variables(point[None])["ability_effect"] for posterior in (plain, year)]
+        np.testing.assert_allclose(effects[0], 365 * effects[1])
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"discrimination": 2.0}, "other than 1"),
-        ({"model": "3pl", "guessing": 0.2}, "guessing"),
         ({"item": "other"}, "No item of fixed_items"),
     ],
 )

@@ -53,6 +53,21 @@ class Covariates:
         """`matrix` less `centre`, over `sd`: the same in any unit and origin."""
         return (self.matrix - self.centre) / self.sd
 
+    @property
+    def _is_numeric(self) -> np.ndarray:
+        kinds = [c is None for c in self.coding.values() for _ in (c.suffixes if c else [""])]
+        return np.array(kinds or [True] * len(self.names))
+
+    @property
+    def centred(self) -> np.ndarray:
+        """`matrix` as a model takes it: numeric columns less their `centre`, and factors as coded."""
+        return self.matrix - self._is_numeric * self.centre
+
+    @property
+    def unit(self) -> np.ndarray:
+        """A typical step in each column: the SD of a numeric one, and 1 for a factor's."""
+        return np.where(self._is_numeric, self.sd, 1.0)
+
     def __repr__(self) -> str:
         lines = [f"{name}: {contrast.description}" for name, contrast in self.coding.items() if contrast]
         head = f"Covariates of {counted(len(self.matrix), 'person')}: {listing(self.names, 30)}"
@@ -94,7 +109,9 @@ class Covariates:
         """Undo `to_dataset`."""
         stored = dataset["covariates"]
         coding = {name: c and Contrast(**c) for name, c in json.loads(stored.attrs["coding"]).items()}
-        scale = map(np.array, json.loads(stored.attrs.get("scale", "[]")))
+        scale = [*map(np.array, json.loads(stored.attrs.get("scale", "[]")))]
+        # A fit that stores no scale was made without centring.
+        scale = scale or [np.zeros(stored.shape[1]), np.ones(stored.shape[1])]
         return cls(stored.to_numpy(), tuple(map(str, stored["covariate"].to_numpy())), coding, *scale)
 
 

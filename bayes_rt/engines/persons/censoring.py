@@ -75,7 +75,7 @@ def speed_grid(
     arguments = np.empty((n_items, 3))
     shape = (n_items, layers, nodes.size)
     for j in range(n_items):
-        start = part(values, packed, at.TIME_INTENSITY)[j] - reals(packed, at.LOG_LIMIT)[0]
+        start = part(values, packed, at.TIME_INTENSITY)[j] - reals(packed, at.LOG_LIMIT)[j]
         arguments[j, _START] = start / sd[j]
         arguments[j, _BY_OUTER] = general[j] / sd[j] if general.size else 0.0
         arguments[j, _BY_SPEED] = -part(values, packed, at.SPEED_LOADING)[j] / sd[j]
@@ -211,7 +211,7 @@ def _weigh_window(person: Any, items: Any, nodes: Any, curve: Any, grid: SpeedGr
 
 
 @loop
-def settle_censored(
+def integrate_censored(
     person: Any, outer: int, items: Any, nodes: Any, curve: Any, grid: SpeedGrid, mass: Any, drawing: bool
 ) -> int:
     """Integrate one person over the outer nodes, where `curve` is the scores' log weight, and over speed.

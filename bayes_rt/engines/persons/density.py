@@ -31,7 +31,7 @@ def _is_valid(values: np.ndarray, packed: Any) -> bool:
                 return False
     intercepts = part(values, packed, at.INTERCEPT)
     step_start = integers(packed, at.STEP_START)
-    for j in range(step_start.size - 1):
+    for j in range(0 if part(values, packed, at.N_GIVEN_NODES)[0] else step_start.size - 1):
         for h in range(step_start[j] + 1, step_start[j + 1]):
             if integers(packed, at.GRADED)[j] and not intercepts[h] < intercepts[h - 1]:
                 return False
@@ -55,6 +55,8 @@ def _total(values: np.ndarray, packed: Any, persons: np.ndarray, gradient: np.nd
 @numba.njit(inline="always")
 def _log_likelihood(integrate: Any, parameters: Any, derivatives: Any, packed: Any, report: Any) -> float:
     size = integers(packed, at.PARAMETER_START)[-1]
+    step_start = integers(packed, at.STEP_START)
+    size += int(numba.carray(parameters, size, np.float64)[-1]) * (step_start[-1] + step_start.size)
     n_rows = reals(packed, at.WEIGHT).size
     values = numba.carray(parameters, size, np.float64)
     gradient = numba.carray(derivatives, size, np.float64)

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from ...backend.kernels import inline, integers, loop, reals, step
+from ...backend.lanes import LANES
 from ...backend.vector_math import exp
+from ...parts.tests.logistic_steps import fill_log_probabilities
 from . import layout as at
-from .item_response import fill_log_probabilities
 from .layout import part
 
 VECTOR = 4
@@ -24,7 +25,7 @@ NEGLIGIBLE = 20.0
 # Nodes this far below may be left out, at an error under 1e-7.
 FADED = 16.0
 # A coarse pass over every eighth node finds where a person's weight lies.
-STRIDE = 8
+STRIDE = LANES
 MAX_NODES = 20_000
 
 

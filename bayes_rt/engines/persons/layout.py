@@ -1,19 +1,21 @@
 """A test's data, arranged for the kernels: equal persons merged, and sorted by group and pattern."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
+import numba
 import numpy as np
 
-from ...backend.kernels import integers, pack, view
+from ...backend.kernels import as_pointer, integers, pack, view
 from ...data.patterns import first_of_each, row_codes, starts
-from .item_response import step_starts
-from .parameters import ItemModelParameters
+from ...parts.tests.logistic_steps import step_starts
+from ...parts.tests.observed import Observed
+from .engine import Arrangement
 
 # Places in the packed data. A row stands for one or more persons who have the same likelihood.
 (
-    PARAMETER_START,  # of each field of ItemModelParameters, and of the resolution after them
+    PARAMETER_START,  # of each of the FIELDS, and of the two settings after them
     STEP_START,
-    GRADED,  # per item; one with two categories counts as adjacent
+    GRADED,  # per item, whether each score has its own table row; otherwise the sum score tells the rest
     REACHED,  # per step of an adjacent-category item, the persons who scored that or more
     GROUP_PATTERN_START,
     PATTERN_ROW_START,
@@ -31,10 +33,16 @@ from .parameters import ItemModelParameters
     TIME_SUMS,  # per item, of its log times and their squares
     ROW_CENSORED_START,
     CENSORED_ITEM,
-    LOG_LIMIT,
+    LOG_LIMIT,  # per item
 ) = range(21)
 
-# Places in the parameter vector, in the order of ItemModelParameters.
+# The parameters that the kernels read, by name. Those that a model lacks are empty.
+FIELDS = (
+    *("discrimination", "intercept", "ability_mean", "ability_sd", "ability_effect"),
+    *("time_intensity", "time_sd", "speed_loading", "speed_mean", "speed_sd", "speed_effect"),
+    *("ability_speed_corr", "general_score_loading", "general_time_loading"),
+)
+# Their places in the parameter vector. Any given nodes, and the table on them, follow at its end.
 (
     DISCRIMINATION,
     INTERCEPT,
@@ -51,24 +59,11 @@ from .parameters import ItemModelParameters
     GENERAL_SCORE_LOADING,
     GENERAL_TIME_LOADING,
     RESOLUTION,
-) = range(len(ItemModelParameters._fields) + 1)
+    N_GIVEN_NODES,
+) = range(len(FIELDS) + 2)
 
 # A gap shorter than this costs less to run through than to skip.
 _LONGEST_GAP = 24
-
-
-class Structure(NamedTuple):
-    """What the likelihood must know of a model besides its parameters."""
-
-    graded: bool
-    equal_slopes: bool  # then the sum score says all that a person's scores say about ability
-    general: bool
-
-
-class Layout(NamedTuple):
-    packed: np.ndarray
-    row_of_person: np.ndarray
-    n_rows: int
 
 
 @view
@@ -78,29 +73,23 @@ def part(vector: np.ndarray, packed: Any, field: int) -> np.ndarray:
     return vector[start[field] : start[field + 1]]
 
 
-def graded_items(n_categories: np.ndarray, structure: Structure) -> np.ndarray:
-    return (np.asarray(n_categories) > 2) & structure.graded
+@view
+def given_table(vector: np.ndarray, packed: Any, n_nodes: int) -> np.ndarray:
+    """The nodes, then a row for each score of each item, at the end of the parameters or their gradient."""
+    step_start = integers(packed, STEP_START)
+    rows = step_start[-1] + step_start.size
+    return numba.carray(
+        as_pointer(vector[integers(packed, PARAMETER_START)[-1] :].ctypes.data), (rows, n_nodes), np.float64
+    )
 
 
 def arrange(
-    structure: Structure,
-    scores: np.ndarray,
-    times: np.ndarray | None,
-    n_categories: np.ndarray,
-    time_limit: float,
-    groups: np.ndarray,
-    n_groups: int,
-    covariates: np.ndarray,
-    merge: bool = True,
-) -> Layout:
-    """Arrange scores (-1 where missing) and times (not positive where missing), persons by items."""
+    observed: Observed, graded: np.ndarray, *, by_sum: bool, general: bool, merge: bool
+) -> Arrangement:
+    """Arrange a test's data. With `by_sum`, all slopes are equal, so persons with one sum score are alike."""
+    scores, times = observed.split()
+    n_categories, time_limit, groups, n_groups, covariates = observed[1:]
     n_persons, n_items = scores.shape
-    n_categories = np.asarray(n_categories, np.int64)
-    if n_items != len(n_categories) or len(groups) != n_persons or len(covariates) != n_persons:
-        raise ValueError("The responses, items, groups and covariates of the model differ in size.")
-    if (scores.max(0) >= n_categories).any() or not 0 <= groups.min() <= groups.max() < n_groups:
-        raise ValueError("The model's data hold a score or a group that the model has no parameter for.")
-    graded = graded_items(n_categories, structure)
     answered = scores >= 0
     linear = np.where(graded, np.int8(0), np.maximum(scores, np.int8(0)))
     totals = linear.sum(1, dtype=np.int64)
@@ -108,7 +97,7 @@ def arrange(
 
     rows = np.arange(n_persons)
     if merge and times is None:
-        rows = row_codes(patterns, covariates, totals if structure.equal_slopes else linear)
+        rows = row_codes(patterns, covariates, totals if by_sum else linear)
     first = first_of_each(rows)
     order = np.lexsort((totals[first], patterns[first], groups[first]))
     first, rows = first[order], np.argsort(order)[rows]
@@ -117,7 +106,7 @@ def arrange(
 
     timed = times is not None
     kept_times = np.empty((len(first), 0)) if times is None else times[first]
-    censored = kept_times >= time_limit
+    censored = kept_times >= (time_limit if timed else 0)
     present = (kept_times > 0) & ~censored
     inside, *runs = _runs((linear[first] > 0) | present if timed else linear[first] > 0)
     log_times = np.log(kept_times, out=np.full(kept_times.shape, np.nan), where=present)
@@ -125,7 +114,7 @@ def arrange(
     sizes = [
         *(n_items, int((n_categories - 1).sum()), *population),
         *(timed * size for size in (n_items, n_items, n_items, n_groups, 1, covariates.shape[1])),
-        *(timed and not structure.general, structure.general * n_items, structure.general * n_items, 1),
+        *(timed and not general, general * n_items, general * n_items, 1, 1),
     ]
     packed = pack(
         [
@@ -144,10 +133,10 @@ def arrange(
             np.column_stack([np.nansum(log_times, axis=0), np.nansum(log_times**2, axis=0)]),
             starts(censored.sum(1)),
             np.nonzero(censored)[1],
-            np.log([time_limit]),
+            np.log(np.where(censored.any(0), time_limit, 1.0)) if timed else np.empty(0),
         ]
     )
-    return Layout(packed, rows, len(first))
+    return Arrangement(packed, rows, len(first))
 
 
 def _reached(linear: np.ndarray, n_categories: np.ndarray) -> np.ndarray:
@@ -167,9 +156,9 @@ def _pattern_cells(scores: np.ndarray, graded: np.ndarray, n_categories: np.ndar
     subtracted = from_total[:, None] & ~graded
     listed = answered ^ subtracted
     pattern, item = np.nonzero(np.column_stack([listed, from_total]))
-    own = np.pad(np.where(graded, scores, np.int8(0)), ((0, 0), (0, 1)))[pattern, item]
+    score = np.pad(np.where(graded, scores, np.int8(0)), ((0, 0), (0, 1)))[pattern, item]
     signs = np.where(np.pad(subtracted, ((0, 0), (0, 1)))[pattern, item], -1.0, 1.0)
-    return [starts(listed.sum(1) + from_total), first_cell[item] + own, signs, listed.any(0)]
+    return [starts(listed.sum(1) + from_total), first_cell[item] + score, signs, listed.any(0)]
 
 
 def _runs(used: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

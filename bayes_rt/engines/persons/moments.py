@@ -218,7 +218,7 @@ def take_moments(nodes: np.ndarray, weights: np.ndarray, moments: np.ndarray) ->
 
 
 @loop
-def settle_uncensored(
+def summarise_uncensored(
     person: np.ndarray, outer: int, nodes: np.ndarray, weights: np.ndarray, spacing: float, drawing: bool
 ) -> tuple[float, int]:
     """From the outer factor's weights, write the moments of it and of speed, which is normal given it.
@@ -278,7 +278,7 @@ def _add_time_sums(
 
 
 @loop
-def _credit_times(
+def _pull_times(
     values: np.ndarray, packed: Any, items: Any, sums: Any, totals: Any, gradient: np.ndarray
 ) -> None:
     """Add the time parameters' gradient, from the expected residuals e = log time - its mean."""
@@ -360,4 +360,4 @@ def spread_gradient(values: np.ndarray, packed: Any, persons: np.ndarray, gradie
             part(gradient, packed, at.CORRELATION)[0] += k * (
                 n * rho + k * ((1 + rho * rho) * ab - rho * (aa + bb))
             )
-    _credit_times(values, packed, items, sums, totals, gradient)
+    _pull_times(values, packed, items, sums, totals, gradient)

@@ -13,11 +13,11 @@ from ...backend.kernels import integers, loop, step
 from ...backend.vector_math import add_scaled, exp, fill, log
 from . import layout as at
 from . import moments as col
-from .censoring import SpeedGrid, censored_items, pull_censoring, settle_censored, speed_grid
+from .censoring import SpeedGrid, censored_items, integrate_censored, pull_censoring, speed_grid
 from .grids import DONE, TOO_FINE, TOO_NARROW, VECTOR, column_range, lay_nodes, score_precision, spacing_for
 from .layout import part
-from .moments import pick, settle_uncensored, take_moments, weigh, without_speed
-from .tables import credit_pattern, no_weights, pattern_curve, pull_table, tabulate
+from .moments import pick, summarise_uncensored, take_moments, weigh, without_speed
+from .tables import add_counts, no_weights, pattern_curve, pull_table, tabulate
 
 # At the sharpest posterior possible this errs by 6e-6, and real posteriors are wider.
 _SPACING_IN_SDS = 1.25
@@ -108,7 +108,7 @@ def _pull_untabled(
 
 
 @loop
-def _settle_general(
+def _integrate_general(
     packed: Any,
     persons: Any,
     first: int,
@@ -132,7 +132,7 @@ def _settle_general(
         if items.size:
             for r in range(general.size):
                 curve[r] = log(scores[r] + 1e-300) + tilt * general[r]
-            node = settle_censored(person, col.GENERAL, items, general, curve, speeds, posterior, drawing)
+            node = integrate_censored(person, col.GENERAL, items, general, curve, speeds, posterior, drawing)
             for r in range(general.size):
                 factor[r] = posterior[r] / (scores[r] + 1e-300)
         else:
@@ -141,7 +141,7 @@ def _settle_general(
             weigh(general, zero, linear + tilt, precision, peak, factor)
             for r in range(general.size):
                 posterior[r] = factor[r] * scores[r]
-            total, node = settle_uncensored(
+            total, node = summarise_uncensored(
                 person, col.GENERAL, general, posterior, general[1] - general[0], drawing
             )
             person[col.LOG_LIKELIHOOD] += peak
@@ -158,7 +158,7 @@ def _settle_general(
 
 
 @loop
-def _settle_ability(persons: Any, ability: Any, given_q: Any, along_q: Any, log_scale: float) -> bool:
+def _integrate_ability(persons: Any, ability: Any, given_q: Any, along_q: Any, log_scale: float) -> bool:
     log_scale += math.log(ability[1] - ability[0])
     for i in range(given_q.shape[0]):
         marginal, factor = given_q[i], along_q[i]
@@ -206,11 +206,11 @@ def _integrate_batch(
         weigh(ability, zero, persons[first + i, col.ABILITY_TILT] - tilt_q, 0.0, 0.0, along_q[i])
     axes, scratch = (ability, general), np.zeros((3, max(n_q, n_r)))
     given_r = np.dot(along_q, shared)
-    if not _settle_general(
+    if not _integrate_general(
         packed, persons, first, axes, shared, along_q, given_r, along_r, speeds, scratch, drawing
     ):
         return False
-    if not _settle_ability(persons[first:last], ability, np.dot(along_r, shared.T), along_q, top):
+    if not _integrate_ability(persons[first:last], ability, np.dot(along_r, shared.T), along_q, top):
         return False
     together = np.dot(along_q.T, along_r).reshape(n_q * n_r)
     for node in range(flat.size):
@@ -293,7 +293,7 @@ def integrate_plane(
             ):
                 return TOO_NARROW
             first = last
-        credit_pattern(packed, pattern, mass, 0, weights)
+        add_counts(packed, pattern, mass, 0, weights)
 
     pull_table(values, packed, nodes, tabled, table, weights, gradient)
     _pull_untabled(values, packed, ability, general, bounds, weights[-1], gradient)

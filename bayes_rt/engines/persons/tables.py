@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ...backend.kernels import integers, loop, reals, step
+from ...backend.kernels import integers, loop, reals, step, view
+from ...backend.lanes import LANES, add_to, load, repeated, store
 from ...backend.vector_math import add_scaled, fill
+from ...parts.tests.logistic_steps import fill_log_probabilities, pull_back
 from . import layout as at
-from .item_response import fill_log_probabilities, pull_back
 from .layout import part
 
 
@@ -51,33 +52,36 @@ def no_weights(packed: Any, table: np.ndarray, wanted: np.ndarray) -> np.ndarray
     return weights
 
 
+@view
+def _pattern_rows(packed: Any, pattern: int) -> tuple[np.ndarray, np.ndarray]:
+    start = integers(packed, at.PATTERN_CELL_START)
+    first, last = start[pattern], start[pattern + 1]
+    return integers(packed, at.CELL)[first:last], reals(packed, at.CELL_SIGN)[first:last]
+
+
 @loop
 def pattern_curve(packed: Any, pattern: int, table: np.ndarray, first: int, curve: np.ndarray) -> None:
     """A pattern's log likelihood, without its linear terms, at the nodes from `first` on."""
-    start = integers(packed, at.PATTERN_CELL_START)
-    cells = integers(packed, at.CELL)[start[pattern] :]
-    signs = reals(packed, at.CELL_SIGN)[start[pattern] :]
-    count = start[pattern + 1] - start[pattern]
-    fill(curve, 0.0)
-    # Four rows a pass: on short curves the start of a loop costs as much as its work.
-    for n in range(0, count - 3, 4):
-        a, b = table[cells[n], first:], table[cells[n + 1], first:]
-        c, d = table[cells[n + 2], first:], table[cells[n + 3], first:]
-        sign_a, sign_b, sign_c, sign_d = signs[n], signs[n + 1], signs[n + 2], signs[n + 3]
-        for q in range(curve.size):
-            curve[q] += sign_a * a[q] + sign_b * b[q] + sign_c * c[q] + sign_d * d[q]
-    for n in range(count - count % 4, count):
-        add_scaled(curve, table[cells[n], first:], signs[n])
+    rows, signs = _pattern_rows(packed, pattern)
+    # On curves this short a loop for each row would cost several times its work, so the rows run innermost.
+    for q in range(0, curve.size, LANES):
+        even = odd = repeated(0.0)
+        for n in range(1, rows.size, 2):
+            even += signs[n - 1] * load(table, (rows[n - 1], first + q))
+            odd += signs[n] * load(table, (rows[n], first + q))
+        if rows.size % 2:
+            even += signs[-1] * load(table, (rows[-1], first + q))
+        store(curve, q, even + odd)
 
 
 @loop
-def credit_pattern(packed: Any, pattern: int, mass: np.ndarray, first: int, weights: np.ndarray) -> None:
+def add_counts(packed: Any, pattern: int, mass: np.ndarray, first: int, weights: np.ndarray) -> None:
     """Add the posterior mass of a pattern's persons to the weights of its table rows."""
-    start = integers(packed, at.PATTERN_CELL_START)
-    cells = integers(packed, at.CELL)
-    signs = reals(packed, at.CELL_SIGN)
-    for place in range(start[pattern], start[pattern + 1]):
-        add_scaled(weights[cells[place], first : first + mass.size], mass, signs[place])
+    rows, signs = _pattern_rows(packed, pattern)
+    for q in range(0, mass.size, LANES):
+        part_of_mass = load(mass, q)
+        for n in range(rows.size):
+            add_to(weights, (rows[n], first + q), signs[n] * part_of_mass)
 
 
 @step
@@ -95,9 +99,9 @@ def pull_table(
             first, last = step_start[j], step_start[j + 1]
             if not graded[j]:
                 add_scaled(weights[first + j], weights[-1], 1.0)
-            rows, own = table[first + j : last + j + 1], weights[first + j : last + j + 1]
+            rows, counts = table[first + j : last + j + 1], weights[first + j : last + j + 1]
             pull_back(
-                rows, own, intercepts[first:last], graded[j] > 0, d_intercepts[first:last], d_x, scratch
+                rows, counts, intercepts[first:last], graded[j] > 0, d_intercepts[first:last], d_x, scratch
             )
             for axis in range(nodes.shape[0]):
                 factor, total = nodes[axis], 0.0

@@ -4,15 +4,23 @@ from collections import defaultdict
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from ...data import Responses
 from ...data.names import checked_keywords
-from ...models.record import Record, item_model_draws, read_record, spaced
+from ...data.tests.item_tables import ItemTable
+from ...models.builders import item_model_of
+from ...models.record import item_model_draws, read_record, spaced, with_model
+from ...parts.tests.composition import ItemModel, Parameters
+from ...parts.tests.observed import Observed
+from ...parts.tests.populations import prior_means
+from ...parts.tests.response_functions import PER_STEP
+from ...parts.tests.user_function import PREFIX
 from ..linking.constants import ability_grid
 from ..summaries import DEFAULT_PROB, interval_ends, summarise
-from .bank import ItemBank, ItemSource, item_bank
+from .bank import ItemBank, ItemSource, fitted_bank, item_bank, read_source
 from .thresholds import step_thresholds
 
 # Thresholds that must be searched for use as many draws as this many probabilities allow, but no fewer than
@@ -22,7 +30,9 @@ _FEWEST_DRAWS = 1000
 
 
 @checked_keywords
-def item_table(source: ItemSource, prob: float = DEFAULT_PROB) -> pd.DataFrame:
+def item_table(
+    source: ItemSource, prob: float = DEFAULT_PROB, *, model: pm.Model | None = None
+) -> pd.DataFrame:
     """The parameters of each item and step, with their uncertainty.
 
     Step k leads from score k - 1 to score k. Each parameter has the columns NAME (the posterior mean),
@@ -34,6 +44,8 @@ def item_table(source: ItemSource, prob: float = DEFAULT_PROB) -> pd.DataFrame:
         A table's values are returned in the logistic metric (D = 1), with NaN for SDs and intervals.
     prob : float
         The probability of the equal-tailed intervals.
+    model : optional
+        The model of a loaded `item_model` fit, to check that it is that fit's. This table needs no code.
 
     Returns
     -------
@@ -51,6 +63,11 @@ def item_table(source: ItemSource, prob: float = DEFAULT_PROB) -> pd.DataFrame:
           posterior probability of that. Score k - 1 is then nowhere the likeliest, which is no defect.
         - From a fit: ``count``, the persons with score k; ``n_answered``; and ``flag``, any remark from the
           data, such as a step that rests on the prior.
+        - ``ability_mean``, ``ability_sd``: the population in which the items were calibrated, by which the
+          table scores persons as its fit does. With groups, also ``ability_mean[GROUP]`` and so on.
+
+        With raters the difficulties are those for an average rater. A fit of `item_model` has a row for each
+        item, with the parameters of its function.
 
     Notes
     -----
@@ -69,55 +86,76 @@ def item_table(source: ItemSource, prob: float = DEFAULT_PROB) -> pd.DataFrame:
     1                 0.5422                    1.0107        True
     """
     interval_ends(prob)
-    bank = item_bank(source)
+    if not isinstance(source, xr.DataTree):
+        known = read_source(source)
+        table = _step_table(item_bank(known), {}, prob)
+        stated = known.population_columns if isinstance(known, ItemTable) else {}
+        return table.assign(**{name: np.repeat(v, known.n_categories - 1) for name, v in stated.items()})
+    draws, record = item_model_draws(source), read_record(with_model(source, model))
+    parts = item_model_of(record)
+    data = parts.columns.by_item(record.data)
+    if PER_STEP not in draws:
+        table = pd.DataFrame({"item": data.items, "model": parts.scores.models})
+        for name in parts.score_parameters:
+            table = table.assign(**summarise(name.removeprefix(PREFIX), draws[name], prob))
+        return table.assign(n_answered=(data.scores >= 0).sum(0))
+    bank = fitted_bank(parts, draws)
+    timed = [] if parts.times is None else [parts.times, *parts.ties]
+    others = {"easiness": bank.item_means(bank.intercept)} if timed else {}
+    others |= {name: draws[name] for part in timed for name in part.item_parameters}
+    table = _with_counts(_step_table(bank, others, prob), data)
+    return table.assign(**_population(parts, record.data, draws))
+
+
+def _step_table(bank: ItemBank, others: Parameters, prob: float) -> pd.DataFrame:
     owner, difficulty = bank.step_items, bank.difficulty
     step = np.arange(len(owner)) - bank.starts[owner] + 1
     columns = {"item": np.array(bank.items)[owner], "step": step, "model": np.array(bank.models)[owner]}
 
-    def per_item(name: str, draws: np.ndarray) -> dict[str, np.ndarray]:
-        return {key: values[owner] for key, values in summarise(name, draws, prob).items()}
+    def per_item(parameters: Parameters) -> dict[str, np.ndarray]:
+        summaries = (summarise(name, draws, prob) for name, draws in parameters.items())
+        return {key: values[owner] for summary in summaries for key, values in summary.items()}
 
-    columns |= per_item("discrimination", bank.discrimination) | summarise("difficulty", difficulty, prob)
-    if bank.guessing.any() or "3pl" in bank.models:
-        columns["guessing"] = bank.guessing[owner]
-    columns |= _thresholds(bank, prob)
-    record = read_record(source) if isinstance(source, xr.DataTree) else None
-    if record is not None and isinstance(source, xr.DataTree):
-        for name, draws in _joint_parameters(source, record, bank).items():
-            columns |= per_item(name, draws)
+    columns |= per_item({"discrimination": bank.discrimination}) | summarise("difficulty", difficulty, prob)
+    columns |= per_item(bank.others) | _thresholds(bank, prob) | per_item(others)
     falls = (np.diff(difficulty, prepend=np.nan) < 0) & (step > 1)
     columns["disordered"] = (np.diff(columns["difficulty"], prepend=np.nan) < 0) & (step > 1)
     columns["p_disordered"] = falls.mean(0) if bank.n_draws > 1 else np.full(len(step), np.nan)
-    table = pd.DataFrame(columns)
-    return table if record is None else _with_counts(table, record.data)
+    return pd.DataFrame(columns)
 
 
 def _thresholds(bank: ItemBank, prob: float) -> dict[str, np.ndarray]:
     sizes = bank.n_categories[bank.n_categories > 2]
     affordable = _SEARCH_CELLS // max(1, int(sizes @ (sizes - 1)))
     fewer = bank.at(spaced(bank.n_draws, max(_FEWEST_DRAWS, affordable)))
-    columns = defaultdict(list)
+    columns, cumulative = defaultdict(list), bank.cumulative
     for item, size in enumerate(bank.n_categories):
         thurstonian, expected = step_thresholds(fewer if size > 2 else bank, item)
-        if bank.graded[item] and size > 2:
+        if cumulative[item]:
             thurstonian = -bank.intercept[:, bank.steps(item)] / bank.discrimination[:, item, None]
         for name, draws in (("thurstonian_threshold", thurstonian), ("expected_score_threshold", expected)):
-            for key, values in summarise(name, draws, prob).items():
+            defined = ~np.isnan(draws).any(1)
+            for key, values in summarise(
+                name, draws[defined] if defined.mean() > 0.95 else draws, prob
+            ).items():
                 columns[key].append(values)
     return {key: np.concatenate(parts) for key, parts in columns.items()}
 
 
-def _joint_parameters(fit: xr.DataTree, record: Record, bank: ItemBank) -> dict[str, np.ndarray]:
-    """Draws of the item parameters that only the models of scores and times have."""
-    parameters = item_model_draws(fit)
-    if not parameters.time_intensity.size:
-        return {}
-    names = ["time_intensity", "time_sd"]
-    if record.builder == "bihm" or record.options.get("speed_loadings"):
-        names.append("speed_loading")
-    if parameters.general_score_loading.size:
-        names += ["general_score_loading", "general_time_loading"]
-    return {"easiness": bank.item_means(bank.intercept)} | {name: getattr(parameters, name) for name in names}
+def _population(parts: ItemModel, data: Responses, draws: Parameters) -> dict[str, float]:
+    """The mean and SD of ability among all persons and in each group, with what covariates explain."""
+    p = {name: values.mean(0) for name, values in draws.items()}
+    observed = Observed.of(data, parts.population.covariates, timed=False)
+    means, variances = prior_means(observed, p, "ability"), p["ability_sd"][observed.groups] ** 2
+    sets = {"": observed.groups >= 0} | {
+        f"[{g}]": observed.groups == n for n, g in enumerate(data.group_labels)
+    }
+    columns = {}
+    for ending, members in sets.items():
+        if members.any():
+            columns[f"ability_mean{ending}"] = means[members].mean()
+            columns[f"ability_sd{ending}"] = np.sqrt(variances[members].mean() + means[members].var())
+    return columns
 
 
 def _with_counts(table: pd.DataFrame, data: Responses) -> pd.DataFrame:
@@ -143,6 +181,7 @@ def information(
     per_item: bool = False,
     prob: float = DEFAULT_PROB,
     max_draws: int | None = 1000,
+    model: pm.Model | None = None,
 ) -> pd.DataFrame:
     """Fisher information about ability from the scores, and the standard error that it implies.
 
@@ -164,6 +203,8 @@ def information(
         The probability of the equal-tailed intervals.
     max_draws : int or None
         The most posterior draws to use.
+    model : optional
+        The model of a loaded `item_model` fit.
 
     Returns
     -------
@@ -178,7 +219,7 @@ def information(
     0    0.0          4.0             0.5
     """
     interval_ends(prob)
-    bank = item_bank(source, max_draws)
+    bank = item_bank(with_model(source, model), max_draws)
     points, _ = ability_grid(np.linspace(-4, 4, 81) if theta is None else theta, None)
 
     def table(draws: np.ndarray) -> pd.DataFrame:

@@ -124,15 +124,13 @@ def scored_items(form: Form, anchors: str, items: Names | None = None) -> ItemBa
 
 def _true_scores(new: ItemBank, reference: ItemBank) -> tuple[np.ndarray, np.ndarray]:
     """Each score's equivalent and its ability, both of shape (draws, scores)."""
-    scores, chance = np.arange(new.starts[-1] + 1.0), new.guessing.sum()
-    equated = np.tile(scores * (reference.guessing.sum() / chance if chance else 0.0), (new.n_draws, 1))
+    scores, chance = np.arange(new.starts[-1] + 1.0), new.lowest_scores().sum(1, keepdims=True)
+    equated = scores * reference.lowest_scores().sum(1, keepdims=True) / np.where(chance > 0, chance, np.inf)
     equated[:, -1] = reference.starts[-1]
     ability = np.full(equated.shape, np.nan)
-    # The margin keeps a sum such as 5 * 0.2 from falling a rounding error short of its score.
-    reached = (scores > chance + 1e-9) & (scores < scores[-1])
-    if reached.any():
-        ability[:, reached] = abilities_at_scores(new, scores[reached])
-        equated[:, reached] = reference.total_score(ability[:, reached])
+    if len(scores) > 2:
+        ability[:, 1:-1] = abilities_at_scores(new, scores[1:-1])
+        equated = np.where(np.isnan(ability), equated, reference.total_score(np.nan_to_num(ability)))
     return equated, ability
 
 

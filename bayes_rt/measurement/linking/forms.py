@@ -11,7 +11,7 @@ import xarray as xr
 
 from ...data.names import counted, listing, unknown_name
 from ...data.tests.item_tables import ItemTable, read_item_table
-from ...models.record import item_model_draws, read_record, spaced
+from ...models.record import item_model_draws, pick, read_record, spaced
 from ..items.bank import ItemBank, ItemSource, check_max_draws, item_bank
 
 # With fewer persons than this on one side of it, a step is placed by its prior as much as by the data.
@@ -47,15 +47,15 @@ class Form:
         if self.fit is None:
             return np.zeros((len(self.draws), 1)), np.ones((len(self.draws), 1)), np.ones(1)
         record = read_record(self.fit)
-        parameters = item_model_draws(self.fit).at(self.draws)
-        means = np.array(parameters.ability_mean)
-        variances = parameters.ability_sd**2
+        parameters = pick(item_model_draws(self.fit), self.draws)
+        means = np.array(parameters["ability_mean"])
+        variances = parameters["ability_sd"] ** 2
         groups = np.zeros(len(record.data.persons), int) if record.data.groups is None else record.data.groups
         sizes = np.bincount(groups, minlength=means.shape[1])
-        effects = parameters.ability_effect
+        effects = parameters.get("ability_effect", np.empty(0))
         if record.covariates is not None:
             for group in np.flatnonzero(sizes):
-                values = record.covariates.matrix[groups == group]
+                values = record.covariates.centred[groups == group]
                 centred = values - values.mean(0)
                 means[:, group] += effects @ values.mean(0)
                 variances[:, group] += (effects @ (centred.T @ centred) * effects).sum(1) / len(values)
@@ -140,7 +140,7 @@ def check_comparable(new: ItemBank, reference: ItemBank) -> None:
             f"Anchors differ in their number of categories: {sizes}. Read both forms with the same "
             f"categories=, or pass exclude={[new.items[j] for j in unequal]}."
         )
-    if len(unlike := np.flatnonzero((new.graded != reference.graded) & (new.n_categories > 2))):
+    if len(unlike := np.flatnonzero(new.cumulative != reference.cumulative)):
         raise ValueError(
             f"The anchors {listing(new.items[j] for j in unlike)} are grm items in one form and partial "
             "credit items in the other, so their difficulties mean different things. Fit both forms with "

@@ -10,8 +10,8 @@ from scipy.special import ndtri
 
 from ...data import Responses, checked_keywords
 from ...data.names import whole_number
-from ...engines.persons.parameters import ItemModelParameters
-from ...models.record import read_record, spaced
+from ...models.record import pick, read_record, spaced
+from ...parts.tests.composition import Parameters
 from ..items.bank import ItemBank, item_bank
 from ..summaries import DEFAULT_PROB, interval_ends, summarise
 from .answers import Scoring, prepare
@@ -133,16 +133,16 @@ def dependence(
         name: {str(key): column.to_numpy() for key, column in table.items()} for name, table in tables.items()
     }
     residuals = {
-        name: time_residuals(model, means[name]).value * model.parameters.time_sd
+        name: time_residuals(model, means[name]).value * model.parameters["time_sd"]
         for name, model in models.items()
     }
 
-    parameters = {name: getattr(scoring.draws, name) for name in _LOADINGS}
+    parameters = {name: scoring.draws[name] for name in _LOADINGS}
     parameters |= {
         "difficulty": bank.item_means(bank.difficulty),
         "easiness": bank.item_means(bank.intercept),
     }
-    parameters["time_intensity"] = scoring.draws.time_intensity
+    parameters["time_intensity"] = scoring.draws["time_intensity"]
     items = _items(scoring.draws, bank, parameters, prob)
     accuracy = _accuracy(scoring.bank, scoring.parameters, means["bihm"])
     return Dependence(
@@ -158,16 +158,15 @@ def dependence(
 def _same(one: Responses, other: Responses) -> bool:
     assert one.times is not None and other.times is not None
     return (
-        (one.items, one.time_limit) == (other.items, other.time_limit)
+        one.items == other.items
+        and np.array_equal(one.time_limits, other.time_limits)
         and np.array_equal(one.scores, other.scores)
         and np.array_equal(one.times, other.times, equal_nan=True)
     )
 
 
-def _items(
-    draws: ItemModelParameters, bank: ItemBank, parameters: dict[str, np.ndarray], prob: float
-) -> pd.DataFrame:
-    g, h = draws.general_score_loading, draws.general_time_loading
+def _items(draws: Parameters, bank: ItemBank, parameters: dict[str, np.ndarray], prob: float) -> pd.DataFrame:
+    g, h = draws["general_score_loading"], draws["general_time_loading"]
     chances = np.array(
         [((g * by_score > 0) & (h * by_time > 0)).mean(0) for by_score, by_time in KINDS.values()]
     )
@@ -176,31 +175,31 @@ def _items(
     columns |= {f"p_{kind}": chance for kind, chance in zip(KINDS, chances, strict=True)}
     kept = spaced(bank.n_draws, _CURVE_DRAWS)
     derived = {
-        "time_accuracy_corr": implied_correlation(draws.at(kept), bank.at(kept)),
-        "conditional_corr": g * h / np.sqrt((g**2 + np.pi**2 / 3) * (h**2 + draws.time_sd**2)),
+        "time_accuracy_corr": implied_correlation(pick(draws, kept), bank.at(kept)),
+        "conditional_corr": g * h / np.sqrt((g**2 + np.pi**2 / 3) * (h**2 + draws["time_sd"] ** 2)),
     }
     for name, values in (parameters | derived).items():
         columns |= summarise(name, values, prob)
     return pd.DataFrame(columns, pd.Index(bank.items, name="item"))
 
 
-def implied_correlation(draws: ItemModelParameters, bank: ItemBank) -> np.ndarray:
+def implied_correlation(draws: Parameters, bank: ItemBank) -> np.ndarray:
     """The correlation of each item's score and log time in the first group, of shape (draws, items).
 
     The score depends on one normal variable, z, and the time shares only the general factor with it.
     """
     z = np.linspace(-6, 6, 121)
     weights = np.exp(-0.5 * z**2) / np.exp(-0.5 * z**2).sum()
-    g, h = draws.general_score_loading, draws.general_time_loading
-    spread = np.hypot(draws.discrimination * draws.ability_sd[:, :1], g)
+    g, h = draws["general_score_loading"], draws["general_time_loading"]
+    spread = np.hypot(draws["discrimination"] * draws["ability_sd"][:, :1], g)
     with_z = np.empty(g.shape)
     for item, size in enumerate(bank.n_categories):
-        theta = draws.ability_mean[:, :1] + (spread[:, [item]] / draws.discrimination[:, [item]]) * z
+        theta = draws["ability_mean"][:, :1] + (spread[:, [item]] / draws["discrimination"][:, [item]]) * z
         p, scores = bank.probabilities(item, theta), np.arange(size)
         shares = p @ weights
         variance = (shares * (scores - (shares @ scores)[:, None]) ** 2).sum(1)
         with_z[:, item] = (p @ (weights * z)) @ scores / np.sqrt(variance)
-    time_sd = np.sqrt((draws.speed_loading * draws.speed_sd) ** 2 + h**2 + draws.time_sd**2)
+    time_sd = np.sqrt((draws["speed_loading"] * draws["speed_sd"]) ** 2 + h**2 + draws["time_sd"] ** 2)
     return with_z * (g / spread) * (h / time_sd)
 
 
@@ -219,10 +218,10 @@ def _correlations(parameters: dict[str, np.ndarray], prob: float) -> pd.DataFram
     return pd.DataFrame(rows)
 
 
-def _accuracy(bank: ItemBank, p: ItemModelParameters, persons: dict[str, np.ndarray]) -> np.ndarray:
+def _accuracy(bank: ItemBank, p: Parameters, persons: dict[str, np.ndarray]) -> np.ndarray:
     """Expected accuracy at one draw, with and without the general factor, of shape (2, persons, items)."""
     ability, curves = persons["ability"], []
-    for item, weight in enumerate(p.general_score_loading / p.discrimination):
+    for item, weight in enumerate(p["general_score_loading"] / p["discrimination"]):
         theta = np.concatenate([ability + weight * persons["general"], ability])
         curves.append(bank.expected_score(item, theta).reshape(2, -1))
     return np.stack(curves, axis=-1) / (bank.n_categories - 1)
@@ -241,22 +240,21 @@ def _shifts(
 ) -> pd.DataFrame:
     size = int(np.clip(200_000 // len(scoring.data.persons), 50, 200))
     kept, spreads = spaced(bank.n_draws, size), []
-    draws = scoring.draws.at(kept)
+    draws = pick(scoring.draws, kept)
     for block in scoring.blocks(3 * len(kept)):
-        assert block.family is not None
-        drawn = block.family.draw_latent(block.data, draws._asdict(), rng)
+        drawn = block.family.draw_latent(block.data, draws, rng)
         total, squares = np.zeros((2, 2, *block.data.scores.shape))
         for n, place in enumerate(kept):
             persons = {name: values[n] for name, values in drawn.items()}
-            p = draws.at(n)
+            p = pick(draws, n)
             own = _accuracy(bank.at([place]), p, persons)
-            shifts = np.stack([own[0] - own[1], np.outer(persons["general"], p.general_time_loading)])
+            shifts = np.stack([own[0] - own[1], np.outer(persons["general"], p["general_time_loading"])])
             total += shifts
             squares += shifts**2
         spreads.append(np.sqrt(np.maximum(squares - total**2 / len(kept), 0) / (len(kept) - 1)))
     accuracy_sd, time_sd = np.concatenate(spreads, axis=1).reshape(2, -1)
     person, item = np.indices(scoring.data.scores.shape).reshape(2, -1)
-    log_time = means["general"][person] * scoring.parameters.general_time_loading[item]
+    log_time = means["general"][person] * scoring.parameters["general_time_loading"][item]
     return pd.DataFrame(
         _cells(scoring.data, person, item)
         | {
@@ -279,8 +277,8 @@ def _accuracy_by_time(
     bins: int,
     prob: float,
 ) -> pd.DataFrame:
-    data, h = scoring.data, scoring.parameters.general_time_loading
-    time = (residuals + np.outer(means["general"], h)) / np.hypot(h, scoring.parameters.time_sd)
+    data, h = scoring.data, scoring.parameters["general_time_loading"]
+    time = (residuals + np.outer(means["general"], h)) / np.hypot(h, scoring.parameters["time_sd"])
     accuracy = data.scores / (data.n_categories - 1)
     width = ndtri(interval_ends(prob)[1])
     rows = []
@@ -315,10 +313,10 @@ def _residual_tables(
     data = models["bihm"].data
     assert data.times is not None
     timed = ~np.isnan(data.times)
-    cells = _cells(data, *np.nonzero(timed)) | {"censored": data.times[timed] >= data.time_limit}
+    cells = _cells(data, *np.nonzero(timed)) | {"censored": (data.times >= data.time_limit)[timed]}
     summary = {"n": timed.sum(0)}
     for name, values in residuals.items():
         cells[name] = values[timed]
         summary[f"{name}_rms"] = np.sqrt(pd.DataFrame(values**2).mean().to_numpy())
-        summary |= summarise(f"{name}_time_sd", models[name].draws.time_sd, prob)
+        summary |= summarise(f"{name}_time_sd", models[name].draws["time_sd"], prob)
     return pd.DataFrame(cells), pd.DataFrame(summary, pd.Index(data.items, name="item"))

@@ -7,12 +7,13 @@ import numpy as np
 
 from ...backend.threads import usable_cores
 from ...data import Responses
-from ...engines.persons.parameters import ItemModelParameters
-from ...models.record import spaced
-from ..items.bank import ItemBank
+from ...models.record import count_draws, pick, spaced
+from ...parts.tests.composition import ItemModel, Parameters
+from ...parts.tests.logistic_steps import step_starts
 from .answers import Scoring
 
 _POSITIVE = ("discrimination", "ability_sd", "time_sd", "speed_loading", "speed_sd")
+_UNBOUNDED = ("intercept", "time_intensity", "general_score_loading", "general_time_loading")
 # Sums are made in this many parts whatever the number of threads, so that they repeat exactly.
 _PARTS = 8
 # Each thread holds about 500 bytes a row.
@@ -34,13 +35,13 @@ def enough_draws(fitted: Responses) -> int:
     return int(np.clip(150_000 // max(answers_per_item, 1), 32, 400))
 
 
-def thinned(draws: ItemModelParameters, bank: ItemBank, size: int) -> ItemModelParameters:
+def thinned(draws: Parameters, model: ItemModel, size: int) -> dict[str, np.ndarray]:
     """Evenly spaced draws, moved so that they have the mean of all draws.
 
     That removes the noise of thinning from all that is linear in the parameters. Each move keeps a value
     in its range.
     """
-    kept = spaced(len(draws.intercept), size)
+    kept = spaced(count_draws(draws), size)
 
     def shifted(values: np.ndarray) -> np.ndarray:
         return values[kept] + (values.mean(0) - values[kept].mean(0))
@@ -48,27 +49,38 @@ def thinned(draws: ItemModelParameters, bank: ItemBank, size: int) -> ItemModelP
     def scaled(values: np.ndarray) -> np.ndarray:
         return values[kept] * (values.mean(0) / values[kept].mean(0))
 
-    moved = {
-        name: scaled(values) if name in _POSITIVE and (values > 0).all() else shifted(values)
-        for name, values in draws._asdict().items()
-    }
-    moved["ability_speed_corr"] = np.tanh(shifted(np.arctanh(draws.ability_speed_corr)))
-    for item in np.flatnonzero(bank.graded & (bank.n_categories > 2)).tolist():
-        own = moved["intercept"][:, bank.steps(item)]
-        own[:, 1:] = own[:, :1] + scaled(np.diff(draws.intercept[:, bank.steps(item)])).cumsum(1)
-    return ItemModelParameters(**moved)
+    def moved(name: str, values: np.ndarray) -> np.ndarray:
+        if name == "ability_speed_corr":
+            return np.tanh(shifted(np.arctanh(values)))
+        if name in _POSITIVE and (values > 0).all():
+            return scaled(values)
+        # What may be a scale or a probability stays as drawn, if the move would take it out of that range.
+        result, bounded = shifted(values), name not in _UNBOUNDED
+        crosses = (values >= 0).all(0) & (result < 0).any(0) | (values <= 1).all(0) & (result > 1).any(0)
+        return np.where(crosses & bounded, values[kept], result)
+
+    thin, start = (
+        {name: moved(name, values) for name, values in draws.items()},
+        step_starts(model.columns.n_categories),
+    )
+    for item, function in enumerate(model.scores.functions):
+        if function.cumulative:
+            steps = np.s_[:, start[item] : start[item + 1]]
+            intercepts = thin["intercept"][steps]
+            intercepts[:, 1:] = intercepts[:, :1] + scaled(np.diff(draws["intercept"][steps])).cumsum(1)
+    return thin
 
 
 def mix(scoring: Scoring, size: int) -> Mixture:
     """The moments of each factor, averaged over `size` draws."""
     integrator = scoring.integrator()
-    draws = thinned(scoring.draws, scoring.bank, size)
-    size = len(draws.intercept)
+    draws = thinned(scoring.draws, scoring.model, size)
+    size = count_draws(draws)
 
     def summed(part: np.ndarray) -> dict[str, np.ndarray]:
         totals: dict[str, np.ndarray] = {}
         for n in part:
-            for name, moments in integrator(draws.at(n)).moments.items():
+            for name, moments in integrator(pick(draws, n)).moments.items():
                 if name not in totals:
                     totals[name] = np.zeros((len(moments), 5))
                 totals[name][:, :4] += moments

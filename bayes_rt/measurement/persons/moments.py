@@ -10,6 +10,8 @@ from ...data.patterns import first_of_each, row_codes
 
 # In SDs. A narrower bend suits steep items and a wider one flat items; the quantiles differ by hundredths.
 _BEND_WIDTH = 2.2
+# Flatter shapes are on their way to two modes, where the bent normal errs by over 0.04 SDs.
+_LEAST_BENT_KURTOSIS = 2.65
 _NODES = np.linspace(-7, 7, 141)
 # The density of greatest entropy is the standard normal times exp(a polynomial of degree four).
 _POWERS = _NODES ** np.arange(1, 5)[:, None]
@@ -43,7 +45,7 @@ def describe(raw: np.ndarray, shares: Sequence[float]) -> tuple[np.ndarray, np.n
 
 def _standard_quantiles(shapes: np.ndarray, shares: np.ndarray) -> np.ndarray:
     quantiles, fits = _bent_normal_quantiles(shapes, shares)
-    if (rest := np.flatnonzero(~fits)).size:
+    if (rest := np.flatnonzero(~fits | (shapes[:, 1] < _LEAST_BENT_KURTOSIS))).size:
         quantiles[rest] = grid_quantiles(
             _NODES, _greatest_entropy(shapes[rest]), np.arange(len(rest)), shares
         )

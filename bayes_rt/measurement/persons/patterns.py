@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ...data.patterns import first_of_each, row_codes, starts
+from ...parts.tests.response_functions import LogisticSteps
 from ..items.bank import ItemBank
 
 # Below this share of non-zero cells, a sparse product beats BLAS.
@@ -32,10 +33,10 @@ def chosen(bank: ItemBank, scores: np.ndarray) -> Any:
 def merge(bank: ItemBank, scores: np.ndarray, *others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Merge persons whose likelihoods of ability are proportional, and who agree in `others`.
 
-    Returns the first person of each row, and each person's row. Of adjacent-category items without
-    guessing, only the weighted sum score matters.
+    Returns the first person of each row, and each person's row. Of items with logistic, adjacent-category
+    steps, only the weighted sum score matters.
     """
-    summed = ~(bank.graded & (bank.n_categories > 2)) & (bank.guessing == 0)
+    summed = np.array([isinstance(function, LogisticSteps) for function in bank.functions]) & ~bank.cumulative
     # Rounding joins sums that differ only by the order of their terms.
     totals = (np.maximum(scores, 0) @ (summed * bank.discrimination[0])).round(10)
     rows = row_codes(np.packbits(scores >= 0, axis=1), scores[:, ~summed], totals, *others)

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 from scipy import stats
 from scipy.special import ndtr
 
 from ...data import checked_keywords
+from ...models.record import with_model
 from ..items.bank import ItemSource
 from .answers import Answers, ByGroup, Scoring, prepare
 from .scores import person_index
@@ -26,6 +28,7 @@ def person_fit(
     ability_mean: ByGroup = None,
     ability_sd: ByGroup = None,
     covariates: Any = None,
+    model: pm.Model | None = None,
 ) -> pd.DataFrame:
     """Whether each person's pattern of scores, and of times, is one that the model produces.
 
@@ -36,7 +39,7 @@ def person_fit(
     ----------
     source : fit, item table or its path
         A fit's parameters are taken at their posterior means.
-    data, ability_mean, ability_sd, covariates
+    data, ability_mean, ability_sd, covariates, model
         As in `person_scores`.
 
     Returns
@@ -60,8 +63,8 @@ def person_fit(
     >>> (person_fit(items, answers)["score_p_value"] < 0.01).tolist()
     [False, True]
     """
-    scoring = prepare(source, data, ability_mean, ability_sd, covariates)
-    timed = scoring.family is not None and scoring.family.timed
+    scoring = prepare(with_model(source, model), data, ability_mean, ability_sd, covariates)
+    timed = scoring.model.times is not None
     if scoring.has_general:
         persons = scoring.factor_means()
         columns = _score_fit(scoring, persons["ability"], persons["general"])
@@ -119,7 +122,8 @@ def _time_fit(scoring: Scoring) -> pd.DataFrame:
     seen = ~np.isnan(residuals.value)
     value = np.nan_to_num(residuals.value)
     loadings = (
-        np.array([p.speed_loading, *([p.general_time_loading] if scoring.has_general else [])]) / p.time_sd
+        np.array([p["speed_loading"], *([p["general_time_loading"]] if scoring.has_general else [])])
+        / p["time_sd"]
     )
     products = (loadings[:, None] * loadings).reshape(len(loadings) ** 2, -1)
     inverse = np.linalg.pinv(

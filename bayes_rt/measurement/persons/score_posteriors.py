@@ -1,8 +1,4 @@
-"""Whole posteriors of ability given the scores, on a grid, at one value of the parameters.
-
-The compiled integrals give moments only, and know neither guessing nor a mix of graded and other items.
-Fit statistics and item tables need these.
-"""
+"""Each person's weights on a grid given the scores alone, over which fit statistics take expectations."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +9,6 @@ import numpy as np
 
 from ...data.limits import check_size
 from .answers import Scoring
-from .moments import grid_quantiles
 from .patterns import category_starts, chosen, compact, largest_information, merge, score_moments
 
 _REACH_IN_SDS = 8.0
@@ -49,26 +44,15 @@ class ScorePosteriors:
     first: np.ndarray  # a person of each row
     rows: np.ndarray  # each person's row
     weights: np.ndarray  # (rows, nodes), summing to 1
-    log_evidence: np.ndarray  # of each row's first person
 
     def mean_and_variance(self) -> tuple[np.ndarray, np.ndarray]:
         """Of each person's ability."""
         mean = self.weights @ self.grid.ability
         return mean[self.rows], (self.weights @ self.grid.ability**2 - mean**2)[self.rows]
 
-    def log_likelihood(self) -> np.ndarray:
-        # Likelihoods in a row are proportional, so any node gives their ratios.
-        table = self.grid.log_probabilities
-        own = chosen(self.scoring.bank, self.scoring.data.scores) @ table[:, table.shape[1] // 2]
-        return own + (self.log_evidence - own[self.first])[self.rows]
-
     def counts(self) -> np.ndarray:
         """The expected number of persons at each node who gave each category of each item."""
         return chosen(self.scoring.bank, self.scoring.data.scores).T @ self.weights[self.rows]
-
-    def quantiles(self, shares: np.ndarray) -> np.ndarray:
-        """Quantiles of ability in a one-factor model, for shares of shape (persons, n) or (n,)."""
-        return grid_quantiles(self.grid.ability, self.weights, self.rows, shares)
 
 
 def score_posteriors(scoring: Scoring) -> Iterator[ScorePosteriors]:
@@ -82,7 +66,7 @@ def score_posteriors(scoring: Scoring) -> Iterator[ScorePosteriors]:
         sharpest = np.maximum(sharpest, added.max(0))
     steepest = np.array([information.max(), (information * scoring.general_weight**2).max()])
     precision = sharpest + 4 * steepest + [scoring.prior_sd.min() ** -2, 1]
-    # A spacing of one posterior SD integrates well. Quantiles, which only one factor is asked for, need half.
+    # A spacing of one posterior SD integrates well. Bins of ability, with one factor, need half.
     spacing = precision**-0.5 * (1.0 if scoring.has_general else 0.5)
     grid = _lay_grid(scoring, spacing, reach)
     for block in scoring.blocks(len(grid.ability)):
@@ -126,6 +110,4 @@ def _weigh(block: Scoring, grid: Grid) -> ScorePosteriors:
     top = weights.max(1, keepdims=True)
     # The floor keeps subnormal numbers, which are slow, out of later products.
     weights = np.exp(np.maximum(weights - top, -500))
-    total = weights.sum(1, keepdims=True)
-    log_evidence = top + np.log(total * grid.spacing / (sd * np.sqrt(2 * np.pi)))
-    return ScorePosteriors(block, grid, first, rows, weights / total, log_evidence[:, 0])
+    return ScorePosteriors(block, grid, first, rows, weights / weights.sum(1, keepdims=True))

@@ -4,22 +4,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 
 from ...data import Responses, checked_keywords
 from ...data.limits import MAX_CELLS, check_size
 from ...data.names import whole_number
-from ...engines.persons.integrator import FACTORS
-from ...models.record import read_record
+from ...engines.persons.moments import WIDTH
+from ...models.record import count_draws, pick, read_record, with_model
 from ..items.bank import ItemSource, check_max_draws
 from ..summaries import DEFAULT_PROB, interval_ends
 from .answers import Answers, ByGroup, Scoring, prepare
 from .mixing import enough_draws, mix
 from .moments import describe
-from .score_posteriors import score_posteriors
 from .wle import weighted_likelihood
 
 type Columns = dict[str, Any]
+
+# A quantile is read off the grid, which at this resolution errs by under 0.005 SDs.
+_QUANTILE_RESOLUTION = 8.0
 
 
 @checked_keywords
@@ -34,6 +37,7 @@ def person_scores(
     covariates: Any = None,
     max_draws: int | None = None,
     random_seed: int | np.random.Generator | None = None,
+    model: pm.Model | None = None,
 ) -> pd.DataFrame:
     """Each person's ability, and speed and general factor if the model has them.
 
@@ -52,14 +56,16 @@ def person_scores(
     plausible_values : int
         The number of draws from each person's posterior, each at another draw of the parameters.
     ability_mean, ability_sd : float, or dict by group
-        With an item table, the normal population of ability; 0 and 1 by default. A Rasch or PCM table
-        needs the SD of its calibration.
+        With an item table, the normal population of ability. By default it is the one that the table
+        states, as `item_table` writes it, or else 0 and 1.
     covariates : DataFrame, optional
         The new persons' covariates, if they are not among the columns of `new_data`.
     max_draws : int, optional
         The number of a fit's draws to mix over. By default 400, falling to 32 as the calibration grows.
     random_seed
         For the plausible values. Nothing else is random.
+    model : optional
+        The model of a loaded `item_model` fit.
 
     Returns
     -------
@@ -88,6 +94,7 @@ def person_scores(
     ends = interval_ends(prob)
     whole_number("plausible_values", plausible_values, 0)
     check_max_draws(max_draws)
+    source = with_model(source, model)
     scoring = prepare(source, new_data, ability_mean, ability_sd, covariates)
     rng = np.random.default_rng(random_seed)
     data = scoring.data
@@ -97,10 +104,10 @@ def person_scores(
     )
     if isinstance(source, xr.DataTree):
         wanted = max_draws or enough_draws(data if new_data is None else read_record(source).data)
-        columns, attributes = _mixed(scoring, ends, min(wanted, len(scoring.draws.intercept)))
-        drawn = _plausible_values(scoring, plausible_values, rng) if plausible_values else {}
+        columns, attributes = _mixed(scoring, ends, min(wanted, count_draws(scoring.draws)))
     else:
-        columns, drawn = _at_given_items(scoring, ends, plausible_values, rng)
+        columns = _at_given_items(scoring, ends)
+    drawn = _plausible_values(scoring, plausible_values, rng) if plausible_values else {}
     columns["wle"], columns["wle_se"] = weighted_likelihood(scoring)
     columns["n_answered"] = (data.scores >= 0).sum(1)
     columns["flag"] = _flags(data)
@@ -130,24 +137,23 @@ def _mixed(scoring: Scoring, ends: tuple[float, float], size: int) -> tuple[Colu
 
 def _plausible_values(scoring: Scoring, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """By factor, draws of shape (count, persons). All persons share each one's draw of the parameters."""
-    total, parts = len(scoring.draws.intercept), []
-    draws = scoring.draws.at(rng.choice(total, count, replace=count > total))._asdict()
+    total, parts = count_draws(scoring.draws), []
+    draws = pick(scoring.draws, rng.choice(total, count, replace=count > total))
     for block in scoring.blocks():
-        assert block.family is not None
         parts.append(block.family.draw_latent(block.data, draws, rng))
     return {name: np.concatenate([part[name] for part in parts], axis=1) for name in parts[0]}
 
 
-def _at_given_items(
-    scoring: Scoring, ends: tuple[float, float], count: int, rng: np.random.Generator
-) -> tuple[Columns, dict[str, np.ndarray]]:
+def _at_given_items(scoring: Scoring, ends: tuple[float, float]) -> Columns:
+    """At one value of the parameters, the intervals need no approximation from moments."""
     parts = []
-    for block in score_posteriors(scoring):
-        (mean, variance), size = block.mean_and_variance(), len(block.rows)
-        shares = np.column_stack([np.tile(ends, (size, 1)), rng.random((size, count))])
-        parts.append(np.vstack([mean, np.sqrt(variance), block.quantiles(shares).T]))
-    values = np.concatenate(parts, axis=1)
-    return _named("ability", *values[:4]), {"ability": values[4:]}
+    for block in scoring.blocks(WIDTH):
+        integrator = block.integrator()
+        lower, upper = (integrator(scoring.parameters, share, _QUANTILE_RESOLUTION) for share in ends)
+        mean, square = lower.moments["ability"].T[:2]
+        values = np.stack([mean, np.sqrt(square - mean**2), lower.draws["ability"], upper.draws["ability"]])
+        parts.append(values[:, integrator.row_of_person])
+    return _named("ability", *np.concatenate(parts, axis=1))
 
 
 def _flags(data: Responses) -> np.ndarray:
@@ -163,7 +169,7 @@ def _flags(data: Responses) -> np.ndarray:
 
 def _reliability(table: pd.DataFrame) -> dict[str, float]:
     answered, values = table["n_answered"] > 0, {}
-    for name in (name for name in FACTORS if name in table):
+    for name in (str(name) for name in table if f"{name}_sd" in table and f"{name}_lower" in table):
         variance = table[name][answered].var(ddof=0) if answered.sum() > 1 else np.nan
         values[name] = float(variance / (variance + (table[f"{name}_sd"][answered] ** 2).mean()))
     variance = table["wle"].var()
@@ -180,6 +186,7 @@ def reliability(
     ability_mean: ByGroup = None,
     ability_sd: ByGroup = None,
     covariates: Any = None,
+    model: pm.Model | None = None,
 ) -> pd.Series:
     """The share of the persons' variance that their scores capture, by TAM's definitions.
 
@@ -195,7 +202,7 @@ def reliability(
     ----------
     source : fit, item table or its path, or a result of `person_scores`
         Rows selected from `person_scores` give the reliability among those persons.
-    data, ability_mean, ability_sd, covariates
+    data, ability_mean, ability_sd, covariates, model
         As in `person_scores`.
 
     Examples
@@ -206,7 +213,7 @@ def reliability(
     """
     if not (isinstance(source, pd.DataFrame) and "wle_se" in source and data is None):
         source = person_scores(
-            source, data, ability_mean=ability_mean, ability_sd=ability_sd, covariates=covariates
+            source, data, ability_mean=ability_mean, ability_sd=ability_sd, covariates=covariates, model=model
         )
     return pd.Series(_reliability(source), name="reliability")
 
@@ -219,6 +226,7 @@ def log_likelihood(
     ability_mean: ByGroup = None,
     ability_sd: ByGroup = None,
     covariates: Any = None,
+    model: pm.Model | None = None,
 ) -> pd.Series:
     """Each person's marginal log likelihood, at an item table's values or a fit's posterior means.
 
@@ -235,9 +243,6 @@ def log_likelihood(
     >>> np.exp(log_likelihood(item, pd.DataFrame({"a": [1]}))).round(6).tolist()
     [0.5]
     """
-    scoring = prepare(source, data, ability_mean, ability_sd, covariates)
-    if scoring.family is None:
-        parts = [block.log_likelihood() for block in score_posteriors(scoring)]
-    else:
-        parts = [block.integrator().log_likelihood(scoring.parameters) for block in scoring.blocks()]
+    scoring = prepare(with_model(source, model), data, ability_mean, ability_sd, covariates)
+    parts = [block.integrator().log_likelihood(scoring.parameters) for block in scoring.blocks()]
     return pd.Series(np.concatenate(parts), person_index(scoring.data), name="log_likelihood")

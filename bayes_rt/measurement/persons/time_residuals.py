@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import erfcx
 
-from ...engines.persons.integrator import mean_log_time
+from ...parts.tests.times import mean_log_time
 from .answers import Scoring
 
 
@@ -28,11 +28,10 @@ def time_residuals(scoring: Scoring, persons: dict[str, np.ndarray]) -> TimeResi
     """The residuals at the mean parameters and the given factors of the persons."""
     data, p = scoring.data, scoring.parameters
     assert data.times is not None
-    general = persons["general"][:, None] if "general" in persons else None
-    expected = mean_log_time(p, persons["speed"][:, None], general)
-    value = (np.log(data.times) - expected) / p.time_sd
+    expected = mean_log_time(p, {name: persons[name][:, None] for name in scoring.model.population.factors})
+    value = (np.log(data.times) - expected) / p["time_sd"]
     censored = data.times >= data.time_limit
-    limit = (np.log(data.time_limit) - expected) / p.time_sd + 0 * value
+    limit = (np.log(data.time_limit) - expected) / p["time_sd"] + 0 * value
     variance = 0 * value
     first, second, _ = upper_tail_moments(limit[censored])
     value[censored], variance[censored] = first, second - first**2

@@ -22,7 +22,7 @@ def weighted_likelihood(scoring: Scoring) -> tuple[np.ndarray, np.ndarray]:
     """
     bank, estimates = scoring.bank, []
     largest = largest_information(bank)
-    nodes = _nodes(bank, largest)
+    nodes = search_nodes(bank, largest)
     slopes, information, bend = (
         np.concatenate(parts)
         for parts in zip(*(_curves(bank, j, nodes) for j in range(len(largest))), strict=True)
@@ -35,12 +35,12 @@ def weighted_likelihood(scoring: Scoring) -> tuple[np.ndarray, np.ndarray]:
         usable = total > _NO_INFORMATION * (answered @ largest)[:, None]
         total[~usable] = 1.0
         rise = chosen(bank, scores) @ slopes + usable * (answered @ bend) / (2 * total)
-        estimates.append(_best_root(nodes, rise, total, usable)[:, rows])
+        estimates.append(best_root(nodes, rise, total, usable)[:, rows])
     estimate, error = np.concatenate(estimates, axis=1)
     return estimate, error
 
 
-def _nodes(bank: ItemBank, largest: np.ndarray) -> np.ndarray:
+def search_nodes(bank: ItemBank, largest: np.ndarray) -> np.ndarray:
     """Abilities that are close together among the steep items, and thin out towards the farthest root."""
     difficulty, weights = bank.difficulty[0], largest[bank.step_items]
     scale = 0.5 / np.sqrt(largest.max())
@@ -64,9 +64,7 @@ def _curves(bank: ItemBank, item: int, nodes: np.ndarray) -> tuple[np.ndarray, n
     return slopes, squares.sum(0)[None], (change + (squares * slopes).sum(0)) / 2
 
 
-def _best_root(
-    nodes: np.ndarray, rise: np.ndarray, information: np.ndarray, usable: np.ndarray
-) -> np.ndarray:
+def best_root(nodes: np.ndarray, rise: np.ndarray, information: np.ndarray, usable: np.ndarray) -> np.ndarray:
     """For each row, where the integral of `rise` peaks, and the standard error there."""
     height = ((rise[:, :-1] + rise[:, 1:]) * np.diff(nodes)).cumsum(1)
     peaks = (rise[:, :-1] > 0) & (rise[:, 1:] <= 0) & usable[:, :-1] & usable[:, 1:]

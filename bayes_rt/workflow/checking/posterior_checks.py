@@ -13,8 +13,8 @@ from ...data import Responses, checked_keywords
 from ...data.names import brief, listing, whole_number
 from ...measurement.summaries import DEFAULT_PROB, interval_ends
 from ...models.recipe import Arrays, Recipe, recipe_of
-from ...models.record import LIKELIHOOD_GROUP, likelihood_draws
-from ..fitted import caveats, model_of, pick, posterior_draws
+from ...models.record import LIKELIHOOD_GROUP, likelihood_draws, pick
+from ..fitted import caveats, model_of, posterior_draws
 from ..resources import settled_seed
 from ..simulation import Simulator
 from .densities import Densities

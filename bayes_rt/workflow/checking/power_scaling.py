@@ -23,8 +23,8 @@ from ...backend.graphs import Program
 from ...data import check_choice, checked_keywords
 from ...data.names import counted, listing
 from ...models.recipe import Arrays, recipe_of
-from ...models.record import spaced
-from ..fitted import caveats, element_names, model_of, pick, posterior_draws, sampled_persons
+from ...models.record import pick, spaced
+from ..fitted import caveats, element_names, model_of, posterior_draws, sampled_persons
 
 _MOST_DRAWS, _BATCH = 4000, 100
 _DIAGNOSES = {

@@ -16,8 +16,8 @@ from ...data import Responses, Trials, checked_keywords
 from ...data.names import counted, listing, whole_number
 from ...models.builders import rebuild
 from ...models.recipe import recipe_of
-from ...models.record import LIKELIHOOD_GROUP, likelihood_draws
-from ..fitted import caveats, check_fit, explained, pick, posterior_draws
+from ...models.record import LIKELIHOOD_GROUP, likelihood_draws, pick
+from ..fitted import caveats, check_fit, explained, posterior_draws
 from ..resources import progress_bar, settled_seed
 from ..sampling.convergence import ConvergenceWarning
 from .cross_validation import CrossValidation, draws_for, importance_sampled, refitted

@@ -12,7 +12,8 @@ from scipy.special import logsumexp
 
 from ...backend.threads import one_blas_thread
 from ...models.recipe import Arrays, recipe_of
-from ..fitted import pick, with_units
+from ...models.record import pick
+from ..fitted import with_units
 from ..sampling.posterior import CompiledModel, Posterior
 from ..sampling.sampler import Settings, run_sampler
 

@@ -18,7 +18,8 @@ from scipy import sparse
 from ...backend.graphs import Program
 from ...data import Trials
 from ...models.recipe import Arrays, recipe_of
-from ..fitted import pick, sampled_persons
+from ...models.record import pick
+from ..fitted import sampled_persons
 from ..sampling.geometry import Gaussian
 from .effect_posteriors import EffectPosteriors
 from .importance import ImportanceSampler, newton_step

@@ -9,9 +9,9 @@ from ...backend.graphs import Program
 from ...data.names import whole_number
 from ...measurement.summaries import interval_ends
 from ...models.recipe import Arrays
-from ...models.record import spaced
+from ...models.record import pick, spaced
 from ..evidence.estimation import Hypothesis
-from ..fitted import element_names, pick
+from ..fitted import element_names
 from ..sampling.fits import labelled
 from ..sampling.sampler import Run
 from ..simulation import Simulation, Simulator

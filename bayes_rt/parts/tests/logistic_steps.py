@@ -1,4 +1,4 @@
-"""The item response functions, for sampling, simulation, scoring, plots and linking alike.
+"""The compiled form of the item response functions whose steps are logistic in one predictor.
 
 An item with categories 0..K has K step logits x + c_h. The predictor x is discrimination times ability
 (plus the general factor's term in Bi-HM), and c_h = -discrimination * difficulty_h is an intercept.

@@ -1,0 +1,1 @@
+"""The parts of a test model: its columns, scores, times and population."""
