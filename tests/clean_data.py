@@ -67,3 +67,17 @@ def clean_experiment(rng):
     if rng.random() < 0.15:
         frame = frame.sort_values(["subj", "y"])
     return (frame.round(2), "ms") if rng.random() < 0.7 else (frame.assign(y=frame["y"].round() / 1000), "s")
+
+
+def long_form(frame):
+    """A row per response, from columns ITEM_score and ITEM_rt."""
+    items = [name.removesuffix("_score") for name in frame.filter(like="_score")]
+    parts = [
+        frame[["id", f"{item}_score", f"{item}_rt"]]
+        .set_axis(["id", "y", "rt"], axis=1)
+        .assign(item=f"{item}_score")
+        for item in items
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+

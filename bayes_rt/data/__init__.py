@@ -3,15 +3,16 @@
 from .designs import Design, ItemDesign, between_subjects, latin_square, persons_by_items
 from .files.tables import read_table
 from .names import check_choice, checked_keywords, unknown_name
-from .summaries import TrialsSummary
 from .tests.covariates import Covariates, person_covariates
 from .tests.responses import Responses
 from .tests.screening import DataWarning
 from .tests.summary import ResponsesSummary
 from .times import SECONDS_PER_UNIT
 from .trials.formulas import split_formula
+from .trials.predictors import GroupTerm, Predictor
 from .trials.reading import read_trials
-from .trials.records import GroupTerm, Predictor, Trials
+from .trials.records import Trials
+from .trials.summaries import TrialsSummary
 
 __all__ = [
     "SECONDS_PER_UNIT",

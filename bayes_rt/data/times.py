@@ -112,9 +112,7 @@ def range_faults(table: TimeTable, time_unit: str, time_limit: float | None) -> 
     return faults
 
 
-def pile_up_faults(
-    table: TimeTable, time_unit: str, time_limit: float | None, censors: bool = True
-) -> list[str]:
+def pile_up_faults(table: TimeTable, time_unit: str, time_limit: float | None) -> list[str]:
     """Describe pile-ups at the largest times that `time_limit` does not account for."""
     times, faults = table.values, []
     if time_limit is not None and (time_limit == math.inf or (times >= time_limit).any()):
@@ -123,9 +121,6 @@ def pile_up_faults(
     remedy = (
         "If it is a deadline, give it as time_limit=, so that these times count as censored; if it is a "
         "code for no time, list it in missing_times=."
-        if censors
-        else "If it is a deadline or a code for no time, list it in missing_times= to leave these trials "
-        "out, since trial-level models have no censoring."
     )
     for value in _pile_ups(usable):
         pile = times == value

@@ -109,3 +109,11 @@ def test_lists_of_globs_pair_entry_by_entry():
     data = Responses.from_wide(frame, scores=["b*", "a*"], times=["b*_rt", "a*_rt"], time_unit="s")
     assert data.items == ("b1", "a1", "a2")
     assert data.times.tolist() == [[5, 1, 3], [6, 2, 4]]
+
+
+def test_items_that_nobody_rates_need_no_rater():
+    keyed = pd.DataFrame({"id": list("abc"), "by": None, "k3": [1, 2, 2]})
+    data = Responses.from_wide(pd.concat([RATED, keyed]), scores="k*", person="id", rater="by")
+    assert data.items[-1] == "k3 by unrated" and data.scores[:, -1].tolist() == [0, 1, 1]
+    with pytest.raises(ValueError, match="rater is missing for some scores of 'k1'"):
+        Responses.from_wide(RATED.replace("z", None), scores="k*", person="id", rater="by")

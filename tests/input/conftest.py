@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from clean_data import long_form
 from saved_files import SAVERS, spec_text
 
 import bayes_rt as brt
@@ -50,17 +51,6 @@ def through_command(tmp_path, capsys):
         return build_model(read_spec(spec), read_data(read_spec(spec)))
 
     return build
-
-
-def long_form(frame):
-    items = [name.removesuffix("_score") for name in frame.filter(like="_score")]
-    parts = [
-        frame[["id", f"{item}_score", f"{item}_rt"]]
-        .set_axis(["id", "y", "rt"], axis=1)
-        .assign(item=f"{item}_score")
-        for item in items
-    ]
-    return pd.concat(parts, ignore_index=True)
 
 
 @pytest.fixture(params=["wide", "long", "wide file", "long file"])

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
-from clean_data import clean_experiment, clean_test
-from conftest import long_form
+from clean_data import clean_experiment, clean_test, long_form
 
 import bayes_rt as brt
 from bayes_rt.data import read_trials
@@ -167,16 +166,16 @@ def test_value_labels(tmp_path, suffix):
 TRIAL_FAULTS = {
     "subjects in s": (
         lambda f: f.assign(rt=f["rt"].where(f["subj"] > 2, f["rt"] / 1000)),
-        r"'subj' \(1, 2\)",
+        r"'subj' \('1', '2'\)",
     ),
     "items in s": (
         lambda f: f.assign(rt=f["rt"].where(f["item"] > 3, f["rt"] / 1000)),
-        r"'item' \(1, 2, 3\)",
+        r"'item' \('1', '2', '3'\)",
     ),
     "thousands": (lambda f: f.assign(rt=f["rt"].where(f["rt"] < 1000, f["rt"] / 1000)), "decimal="),
     "late": (lambda f: f.assign(rt=np.minimum(f["rt"], 800 + f.index % 50)), r"crowd together.*time_limit="),
     "twice": (lambda f: pd.concat([f, f]), "Every trial is there 2 times"),
-    "one file twice": (lambda f: pd.concat([f, f[f["subj"] == 7]]), r"copy in 1 level of 'subj' \(7\)"),
+    "one file twice": (lambda f: pd.concat([f, f[f["subj"] == 7]]), r"copy in 1 level of 'subj' \('7'\)"),
     "stamps": (lambda f: f.assign(rt=f.groupby("subj")["rt"].cumsum()), "time stamps"),
     "shuffled stamps": (
         lambda f: f.assign(rt=f.groupby("subj")["rt"].cumsum()).sample(frac=1, random_state=0),
@@ -232,7 +231,7 @@ def false_alarms(seeds):
         trials, unit = clean_experiment(np.random.default_rng(seed))
         for read in (
             lambda: brt.Responses.from_wide(frame, **options),  # noqa: B023
-            lambda: experiment(trials, "x + age + (1|subj) + (1|item)", "y", unit),  # noqa: B023
+            lambda: experiment(trials, "x + age + (1|subj) + (1|item)", "y", unit, is_binary=unit is None),  # noqa: B023
         ):
             try:
                 read()

@@ -11,10 +11,10 @@ import xarray as xr
 
 from .. import limits
 from ..columns import checked_frame, find_column, label_position, matching, read_labels, read_levels, select
+from ..contrasts import Contrast, check_rank, is_factor, numeric_predictor, read_factor, term_names
 from ..guards.codes import check_codes
 from ..names import checked_keywords, counted, listing
 from ..records import freeze, text_array
-from ..trials.contrasts import Contrast, check_rank, is_factor, numeric_predictor, read_factor, term_names
 from ..value_labels import labelled
 from .responses import Responses
 

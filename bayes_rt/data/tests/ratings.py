@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 
 from .. import limits
-from ..columns import read_levels
+from ..columns import label_text, read_levels
 from ..names import listing
+
+# Stands in for the rater of items that nobody rates, such as a listening section that a key scores.
+UNRATED = "unrated"
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class RatedRows:
 
 def rated_rows(persons: np.ndarray, raters: pd.Series) -> tuple[np.ndarray, RatedRows]:
     """Number the pairs of a person and a rater in the order in which they first appear."""
+    if (blank := label_text(raters).fillna("").str.strip() == "").any():
+        raters = label_text(raters).mask(blank, UNRATED)
     codes, labels = read_levels(raters, "rater")
     rows, pairs = pd.factorize(persons * len(labels) + codes)
     return rows, RatedRows(pairs // len(labels), pairs % len(labels), tuple(map(str, labels)))

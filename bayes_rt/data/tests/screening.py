@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..names import counted, listing
-from .ratings import Ratings
+from .ratings import UNRATED, Ratings
 
 # Correlations are screened on evenly spaced persons, enough to fill this many cells.
 _SCREENED_CELLS = 12_000_000
@@ -122,8 +122,17 @@ def rater_alerts(answered: np.ndarray, ratings: Ratings, stop: bool) -> tuple[st
                 "random, give check_raters=False."
             )
         alerts += (f"{fault} Severities rest on persons having been dealt at random.",)
-    if apart := _apart(_any_of(of_item.T, of_rater), ratings.raters, "raters", "item"):
-        alerts += (f"{apart}, so only the priors tell their severity from the items' difficulty.",)
+    rates = _any_of(of_item.T, of_rater)
+    if UNRATED in ratings.raters:
+        unrated = rates[:, ratings.raters.index(UNRATED)]
+        if both := np.array(ratings.items)[unrated & (rates.sum(axis=1) > 1)].tolist():
+            raise ValueError(
+                f"The rater is missing for some scores of {listing(both)}, which others have. Fill it in, or "
+                "leave those rows out."
+            )
+    if sum(len(members) > 1 for members in linked_sets(rates)) > 1:
+        apart = _apart(rates, ratings.raters, "raters", "item")
+        alerts += (f"{apart}, so severities compare only within a set.",)
     return alerts
 
 

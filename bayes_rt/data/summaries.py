@@ -1,3 +1,0 @@
-"""Moved."""
-
-from .trials.summaries import TrialsSummary as TrialsSummary

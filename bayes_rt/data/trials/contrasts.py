@@ -1,3 +1,0 @@
-"""Moved."""
-
-from ..contrasts import *  # noqa: F403
