@@ -79,5 +79,3 @@ def long_form(frame):
         for item in items
     ]
     return pd.concat(parts, ignore_index=True)
-
-
