@@ -25,6 +25,7 @@ def clean_test(rng):
     if not timed:
         return frame, {"scores": "y*"}
     slowness = rng.uniform(0.1, 0.5) * (rng.standard_t(5, (persons, 1)) - 0.3 * ability)
+    slowness = slowness.clip(-3, 3)  # a factor of 20 either way
     intensity = rng.normal(math.log(_between(rng, 4, 90)), rng.uniform(0.1, 0.6), items)
     if rng.random() < 0.2:
         intensity.sort()

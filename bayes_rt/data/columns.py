@@ -282,11 +282,16 @@ def natural_key(label: str) -> list[Any]:
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", label.casefold()))]
 
 
+def spelling_key(label: Code) -> Code:
+    """Labels that differ only in letter case, width or a last full stop look like one."""
+    return key.rstrip(".") if isinstance(key := code_key(label), str) else key
+
+
 def read_levels(column: pd.Series, role: str, *, sort: bool = True) -> tuple[np.ndarray, pd.Index]:
     """`read_labels` for labels that repeat, where two spellings of one label would split it in two."""
     codes, labels = read_labels(column, role, sort=sort)
     if labels.dtype.kind not in "iu" and not isinstance(column.dtype, pd.CategoricalDtype):
-        keys = labels.str.normalize("NFKC").str.casefold().str.rstrip(".")
+        keys = labels.map(spelling_key)
         if keys.has_duplicates:
             twins = np.flatnonzero(keys == keys[keys.duplicated()][0])
             shown = " and ".join(f"{labels[k]!r} ({counted(int((codes == k).sum()), 'row')})" for k in twins)

@@ -43,6 +43,9 @@ def test_a_key_that_cannot_be_right_stops(key, message):
 
 
 def test_a_listed_key_needs_one_order_of_items():
+    with pytest.raises(ValueError, match="not in that of their numbers"):
+        Responses.from_wide(CHOICES[["q2", "q1"]], scores="q*", key="BC")
+    assert Responses.from_wide(CHOICES, scores=["q2", "q1"], key="CB").scores[0].tolist() == [1, 0]
     frame = pd.DataFrame({"id": [1, 1, 2, 2], "item": list("baab"), "y": list("ABAB")})
     names = {"person": "id", "item": "item", "score": "y"}
     with pytest.raises(ValueError, match="different orders"):

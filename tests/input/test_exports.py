@@ -176,7 +176,7 @@ def read(tmp_path):
 
 
 def test_rows_are_chosen_by_value_glob_and_blank(read):
-    text = "n,kind,ok\n1,Test_a,TRUE\n2,test_b,false\n3,,true\n4,null,true\n"
+    text = "n,kind,ok\n1,Test_a,TRUE\n2,test_b.,false\n3,,true\n4,null,true\n"
     for options, rows in [
         ({"keep": {"kind": "*"}}, [1, 2]),
         ({"keep": {"kind": ["", "TEST_B"]}}, [2, 3, 4]),

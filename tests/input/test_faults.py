@@ -138,10 +138,13 @@ def test_the_deadline_of_a_test(build_test, wide):
 
 def test_the_deadline_of_trials(build_trials, trials):
     trials.loc[MANY, "rt"] = 2000
-    with pytest.raises(ValueError, match=r"pile up at 2000 ms.*18 times.*missing_times=.*time_limit="):
+    with pytest.raises(ValueError, match=r"pile up at 2000 ms.*18 times.*time_limit=.*missing_times="):
         build_trials(trials)
-    with pytest.raises(ValueError, match="no censoring"):
-        build_trials(trials, time_limit=2000)
+    assert "18 " in next(
+        line
+        for line in repr(data_of(build_trials(trials, time_limit=2000))).split("\n")
+        if "censored" in line
+    )
     assert len(data_of(build_trials(trials, time_limit=math.inf)).outcome) == len(trials)
 
 

@@ -175,7 +175,7 @@ TRIAL_FAULTS = {
     "thousands": (lambda f: f.assign(rt=f["rt"].where(f["rt"] < 1000, f["rt"] / 1000)), "decimal="),
     "late": (lambda f: f.assign(rt=np.minimum(f["rt"], 800 + f.index % 50)), r"crowd together.*time_limit="),
     "twice": (lambda f: pd.concat([f, f]), "Every trial is there 2 times"),
-    "one file twice": (lambda f: pd.concat([f, f[f["subj"] == 7]]), r"copy in 1 level of 'subj' \('7'\)"),
+    "one file twice": (lambda f: pd.concat([f, f[f["subj"] == 7]]), r"twice in 1 level of 'subj' \('7'\)"),
     "stamps": (lambda f: f.assign(rt=f.groupby("subj")["rt"].cumsum()), "time stamps"),
     "shuffled stamps": (
         lambda f: f.assign(rt=f.groupby("subj")["rt"].cumsum()).sample(frac=1, random_state=0),
@@ -221,6 +221,33 @@ def test_covariates_are_the_same_in_any_unit_and_origin():
     np.testing.assert_allclose(other.standardised, plain.standardised, atol=1e-5)
     stored = type(other).from_dataset(other.take(slice(2)).to_dataset())
     np.testing.assert_array_equal(stored.apply(data.take([5])).standardised, other.standardised[[5]])
+
+
+def test_new_persons_are_guarded_too(wide):
+    wide["age"] = 18 + wide.index % 20
+    data = brt.Responses.from_wide(wide, scores="Q*_score", times="Q*_rt", time_unit="s", person="id")
+    with pytest.raises(ValueError, match="has 999 in 1 row"):
+        brt.person_covariates(data, "age").apply(data.align(wide[:1].assign(age=999)))
+    with pytest.raises(ValueError, match="two units"):
+        data.align(TIME_FAULTS["persons in ms"][0](wide))
+
+
+def test_no_guard_stops_the_reference_data(reference_data):
+    for name, formula, outcome, unit in [
+        ("dots", "diff + emphasis + block + trial + (1|subj)", "rt", "ms"),
+        ("gibsonwu", "type + (1|subj) + (1|item)", "rt", "ms"),
+        ("gg05_rc", "condition + (1|subj) + (1|item)", "RT", "ms"),
+        ("n400", "cloze + (1|subj) + (1|item)", "n400", None),
+    ]:
+        frame = brt.read_table(reference_data / f"{name}.csv")
+        assert len(experiment(frame, formula, outcome, unit).outcome) == len(frame)
+    for name, options in {
+        "science": {"scores": "*"},
+        "bfi": {"scores": "*", "reverse": ["A1", "C4", "C5", "E1", "E2"]},
+        "ratings": {"scores": "k*", "person": "idstud", "rater": "rater"},
+        "pisa": {"scores": "y_*", "times": "RT_*", "time_unit": "s"},
+    }.items():
+        assert not brt.Responses.from_wide(brt.read_table(reference_data / f"{name}.csv"), **options).alerts
 
 
 def false_alarms(seeds):

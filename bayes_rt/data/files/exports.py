@@ -28,7 +28,7 @@ def json_grid(content: str, by_line: bool) -> pd.DataFrame:
     """A list of records, as jsPsych writes it, or an object of columns. Nested fields are named a.b."""
     try:
         parsed = (
-            [json.loads(line) for line in content.split("\n") if line.strip()]
+            [json.loads(line) for line in re.split(r"[\r\n]", content) if line.strip()]
             if by_line
             else json.loads(content)
         )

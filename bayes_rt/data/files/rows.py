@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from ..columns import as_code, as_list, code_key, find_column, glob, is_pattern
+from ..columns import as_code, as_list, find_column, glob, is_pattern, spelling_key
 from ..names import counted, listing
 from ..value_labels import labels_of
 from .cells import MISSING, MISSING_NUMBER
@@ -42,10 +42,11 @@ def _matches(frame: pd.DataFrame, name: str, wanted: list[object], argument: str
             matched = glob(texts, str(value))
             hits = [text in matched and text.casefold() not in _NOTHING for text in texts]
         elif isinstance(value, str) and value in texts:
-            hits = [text.casefold() == value.casefold() for text in texts]
+            hits = [spelling_key(text) == spelling_key(value) for text in texts]
         else:
             hits = [
-                c is not None and code_key(code) in (code_key(c), code_key(labels.get(c, c))) for c in codes
+                c is not None and spelling_key(code) in (spelling_key(c), spelling_key(labels.get(c, c)))
+                for c in codes
             ]
         if code is not None and not any(hits):
             raise ValueError(

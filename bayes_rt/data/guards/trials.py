@@ -56,6 +56,8 @@ def _copy_faults(used: pd.DataFrame, values: np.ndarray, factors: Factors) -> li
     table = used.set_axis(range(used.shape[1]), axis="columns").assign(outcome=values)
     rows = pd.factorize(pd.util.hash_pandas_object(table, index=False))[0]
     first, copies = np.unique(rows, return_index=True, return_counts=True)[1:]
+    if copies.max() == 1:
+        return []
     outcomes = pd.Series(values[first])
     remedy = "Was a file or a sheet read twice? Keep one copy of each trial."
     # Where the outcome has few values, only its rarer ones can show that repeats are copies.
@@ -66,13 +68,12 @@ def _copy_faults(used: pd.DataFrame, values: np.ndarray, factors: Factors) -> li
         ]
     for name, (codes, levels) in factors.items():
         repeated = pd.Series(copies > 1).groupby(codes[first]).all()
-        if repeated.any():
-            distinct = outcomes.groupby(codes[first]).nunique()
-            rich = (distinct >= 8) & (5 * distinct >= np.bincount(codes)[distinct.index])
-            even = pd.Series(copies % 2 == 0).groupby(codes[first]).all()
-            if len(copied := repeated.index[rich & even]):
-                return [
-                    f"Every trial has an exact copy in {counted(len(copied), 'level')} of {name!r} "
-                    f"({listing(pd.Index(levels)[copied])}). {remedy}"
-                ]
+        distinct = outcomes.groupby(codes[first]).nunique()
+        rich = (distinct >= 8) & (5 * distinct >= np.bincount(codes)[distinct.index])
+        suspects = repeated.index[repeated & rich]
+        if copied := [levels[k] for k in suspects if np.array_equal(*np.array_split(rows[codes == k], 2))]:
+            return [
+                f"All trials come twice in {counted(len(copied), 'level')} of {name!r} ({listing(copied)}). "
+                f"{remedy}"
+            ]
     return []

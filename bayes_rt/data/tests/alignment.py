@@ -19,6 +19,7 @@ from ..columns import (
     read_levels,
     shape_of,
 )
+from ..guards.clocks import mixed_unit_faults
 from ..guards.items import unreached
 from ..names import listing, unknown_name
 from ..value_labels import labelled
@@ -61,7 +62,7 @@ def align_frame[D: ResponseArrays](data: D, frame: pd.DataFrame) -> D:
         scores = scores | {item: item for item in blank}
         raw = wide_layout(frame, scores, [times.get(item) for item in scores], coding, data.time_unit)
     if raw.times is not None:
-        _check_pace(data, raw.times.values)
+        _check_pace(data, raw.times)
     groups = (
         None if coding.group is None else read_levels(labelled(raw.person_columns, coding.group), "group")
     )
@@ -138,7 +139,10 @@ def _check_extra_columns(
         raise ValueError(f"The new frame has none of the items {listing(data.base_items)}.")
 
 
-def _check_pace(data: ResponseArrays, times: np.ndarray) -> None:
+def _check_pace(data: ResponseArrays, table: rules.TimeTable) -> None:
+    times = table.values
+    usable = (times > 0) & np.isfinite(times)
+    rules.stop_on(mixed_unit_faults(times[usable], {"new persons": (np.nonzero(usable)[0], table.rows)}))
     if data.times is None or not (times > 0).any() or not (data.times > 0).any():
         return
     new, old = (np.median(values[values > 0]) for values in (times, data.times))

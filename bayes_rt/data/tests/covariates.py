@@ -89,6 +89,10 @@ class Covariates:
             found = find_column(frame.columns, name, "covariates")
             if contrast is None:
                 blocks.append(numeric_predictor(frame[found]))
+                # New persons may be too few to show the usual range themselves.
+                k = sum(block.reshape(len(frame), -1).shape[1] for block in blocks[:-1])
+                usual = self.centre[k : k + 1] + np.outer([-3, 3], self.sd[k : k + 1])
+                check_codes(name, np.append(blocks[-1], usual))
             else:
                 codes, labels = read_levels(labelled(frame, found), "predictor")
                 known = [label_position(contrast.levels, label, f"level of {name}") for label in labels]
@@ -164,8 +168,6 @@ def person_covariates(
         name: read_factor(column, choices.get(name))[1] if name in choices or is_factor(column) else None
         for name, column in frame.items()
     }
-    for name in [name for name, contrast in coding.items() if contrast is None]:
-        check_codes(name, numeric_predictor(frame[name]))
     names = term_names([name + end for name, c in coding.items() for end in (c.suffixes if c else [""])])
     limits.check_size("cells in the covariates", len(frame) * len(names), limits.MAX_CELLS)
     coded = Covariates(np.empty((0, 0)), names, coding).apply(replace(data, person_columns=frame))

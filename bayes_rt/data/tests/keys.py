@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from ..columns import Code, as_codes, as_list, code_key, select
+from ..columns import Code, as_codes, as_list, code_key, natural_key, select, shape_of
 from ..names import counted, listing
 from .coding import Coding
 from .scores import Cells, Scales, encode
@@ -15,7 +15,7 @@ type Key = str | Sequence[object] | Mapping[str, object] | None
 type RightOptions = tuple[tuple[Code, ...], ...]
 
 
-def read_key(key: Key, items: Sequence[str], in_known_order: bool) -> RightOptions:
+def read_key(key: Key, items: Sequence[str], has_one_order: bool) -> RightOptions:
     """Give each item its right options. An item that a mapping leaves out has none, and holds scores."""
     if key is None:
         return ()
@@ -32,15 +32,20 @@ def read_key(key: Key, items: Sequence[str], in_known_order: bool) -> RightOptio
                 f"key= has {counted(len(key), 'answer')} for {counted(len(items), 'item')} "
                 f"({listing(items, 4)}). Give one for each, or a dict by item."
             )
-        if not in_known_order:
+        if not has_one_order:
             raise ValueError(
-                "Persons meet the items in different orders, so a list in key= could be matched to them in "
-                "several ways. Give key= as a dict by item."
+                f"The items come in different orders, or not in that of their numbers ({listing(items, 4)}), "
+                "so a list in key= could be matched to them in several ways. Give key= as a dict by item."
             )
         given = dict(zip(items, as_list(key), strict=True))
     if blank := [item for item, options in given.items() if not as_codes(options)]:
         raise ValueError(f"key= has no answer for {listing(blank)}.")
     return tuple(as_codes(given.get(item)) for item in items)
+
+
+def is_in_sequence(items: Sequence[str]) -> bool:
+    """Whether items that differ only in their numbers, such as Q2 and Q10, come in the order of those."""
+    return len(set(map(shape_of, items))) > 1 or list(items) == sorted(items, key=natural_key)
 
 
 def option_labels(

@@ -25,7 +25,7 @@ class RatedRows:
 
 def rated_rows(persons: np.ndarray, raters: pd.Series) -> tuple[np.ndarray, RatedRows]:
     """Number the pairs of a person and a rater in the order in which they first appear."""
-    if (blank := label_text(raters).fillna("").str.strip() == "").any():
+    if (blank := label_text(raters).fillna("").str.strip() == "").any() and not blank.all():
         raters = label_text(raters).mask(blank, UNRATED)
     codes, labels = read_levels(raters, "rater")
     rows, pairs = pd.factorize(persons * len(labels) + codes)

@@ -26,7 +26,7 @@ from ..names import check_choice, listing
 from ..value_labels import labelled, labels_of
 from .coding import Coding
 from .distractors import key_alerts
-from .keys import Key, code_answers, option_labels, read_key
+from .keys import Key, code_answers, is_in_sequence, option_labels, read_key
 from .layouts import RawAnswers, long_layout, wide_layout
 from .ratings import Ratings
 from .scores import Categories, Scales, choose_scales, declared_scales
@@ -178,7 +178,8 @@ def _coded(
 ) -> tuple[Coding, np.ndarray, np.ndarray | None]:
     """Return `coding` with each item's codes and key, the scores, and the options chosen."""
     missing = coding.missing_scores
-    key = read_key(options.key, raw.items, raw.in_known_order)
+    is_listed = coding.item is None and coding.score_pattern is None
+    key = read_key(options.key, raw.items, is_listed or (raw.in_known_order and is_in_sequence(raw.items)))
     reverse = select(raw.items, options.reverse, "reverse", "item")
     declared = declared_scales(raw.items, options.categories, missing)
     scales: Scales = {item: (0, 1) for item, right in zip(raw.items, key, strict=False) if right}

@@ -114,5 +114,6 @@ def _are_codes(
     has_trend = inner.mean() > max(0.2, 4 / np.sqrt(len(inner))) * sd
     # Counts that hold up to one category and then all but vanish need less evidence.
     previous = (scores[:, alike] == cut - side).sum()
-    is_cliff = cut >= 2 and 50 * beyond.sum() <= len(inner) and 2 * len(inner) >= previous
-    return bool(has_trend and ((evidence > 3.5 and fall > inner.mean() / 2) or (is_cliff and evidence > 1)))
+    drop = len(inner) / beyond.sum() if cut >= 2 and 2 * len(inner) >= previous else 0
+    needed = -0.5 if drop >= 100 else 0.5 if drop >= 50 else 1.5 if drop >= 15 else 3.5
+    return bool(has_trend and evidence > needed and (drop >= 15 or fall > inner.mean() / 2))
