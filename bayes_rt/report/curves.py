@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -18,7 +19,7 @@ from ..measurement.items.thresholds import step_thresholds
 from ..measurement.linking.constants import ability_grid
 from ..measurement.linking.forms import Names, pick_items
 from ..measurement.summaries import DEFAULT_PROB, summarise
-from ..models.record import item_model_draws
+from ..models.record import item_model_draws, with_model
 from . import style
 
 _DRAWS, _POINTS = 400, 49
@@ -79,6 +80,7 @@ def plot_category_curves(
     items: Names | None = None,
     theta: ArrayLike | None = None,
     prob: float = DEFAULT_PROB,
+    model: pm.Model | None = None,
 ) -> Figure:
     """The probability of each score against ability, in a panel for each item.
 
@@ -94,6 +96,8 @@ def plot_category_curves(
         The abilities; by default a range that holds the persons and the steps.
     prob : float
         The probability of the bands.
+    model : optional
+        For a loaded fit of `item_model`, its model.
 
     Examples
     --------
@@ -101,6 +105,7 @@ def plot_category_curves(
     >>> plot_category_curves(steps).axes[0].get_title("left")
     'q'
     """
+    source = with_model(source, model)
     bank, points, figure, axes = _item_panels(source, items, theta, "Probability of the score")
     colours = style.colours(bank.n_categories.max())
     for item, ax in enumerate(axes):
@@ -116,15 +121,13 @@ def plot_cumulative_curves(
     items: Names | None = None,
     theta: ArrayLike | None = None,
     prob: float = DEFAULT_PROB,
+    model: pm.Model | None = None,
 ) -> Figure:
     """The probability of each score or a higher one, with the Thurstonian thresholds where it is 1/2.
 
     A threshold is marked at its posterior median. The arguments are those of `plot_category_curves`.
-
-    Examples
-    --------
-    >>> plot_cumulative_curves(fit, items="Q1*").savefig("cumulative.pdf")  # doctest: +SKIP
     """
+    source = with_model(source, model)
     bank, points, figure, axes = _item_panels(source, items, theta, "Probability of at least the score")
     colours = style.colours(bank.n_categories.max())[1:]
     for item, ax in enumerate(axes):
@@ -146,6 +149,7 @@ def plot_expected_scores(
     items: Names | None = None,
     theta: ArrayLike | None = None,
     prob: float = DEFAULT_PROB,
+    model: pm.Model | None = None,
 ) -> Figure:
     """Each item's expected score against ability, with the observed means, which should lie on it.
 
@@ -153,13 +157,10 @@ def plot_expected_scores(
     ----------
     observed : DataFrame, optional
         The result of `observed_means`. A fit's own is the default, and an item table has none.
-    source, items, theta, prob
+    source, items, theta, prob, model
         As in `plot_category_curves`.
-
-    Examples
-    --------
-    >>> plot_expected_scores(bank, brt.observed_means(bank, data))  # doctest: +SKIP
     """
+    source = with_model(source, model)
     bank, points, figure, axes = _item_panels(source, items, theta, "Expected score")
     if observed is None and isinstance(source, xr.DataTree):
         observed = observed_means(source, prob=prob)
@@ -168,9 +169,9 @@ def plot_expected_scores(
     for item, ax in enumerate(axes):
         style.band(ax, points, summarise("y", bank.expected_score(item, points), prob), "y", label="model")
         if observed is not None:
-            own = observed[observed["item"] == bank.items[item]]
-            means = style.ends(own, "observed")
-            style.whiskers(ax, [own["ability"]], means, style.INK, markersize=2.5, label="observed mean")
+            bins = observed[observed["item"] == bank.items[item]]
+            means = style.ends(bins, "observed")
+            style.whiskers(ax, [bins["ability"]], means, style.INK, markersize=2.5, label="observed mean")
         top = bank.n_categories[item] - 1
         ax.set_ylim(-0.04 * top, 1.04 * top)
         ax.yaxis.set_major_locator(MaxNLocator(4, integer=True))
@@ -185,15 +186,13 @@ def plot_information(
     items: Names | None = None,
     theta: ArrayLike | None = None,
     prob: float = DEFAULT_PROB,
+    model: pm.Model | None = None,
 ) -> Figure:
     """The information of the chosen items together, the standard error that it implies, and each item's own.
 
     The arguments are those of `plot_category_curves`, with no limit on the items.
-
-    Examples
-    --------
-    >>> plot_information(fit, items=["Q1", "Q2"])  # doctest: +SKIP
     """
+    source = with_model(source, model)
     bank = _chosen(source, items)
     points, figure = _abilities(source, bank, theta), style.canvas(3.3)
     total, error, each = figure.subplots(1, 3)
@@ -202,11 +201,13 @@ def plot_information(
     style.band(error, points, table, "standard_error")
     few = len(bank.items) <= len(style.PALETTE)
     tables = information(bank, points, per_item=True, prob=prob)
-    for place, (name, own) in enumerate(tables.groupby("item", sort=False)):
+    for place, (name, curve) in enumerate(tables.groupby("item", sort=False)):
         if few:
-            style.band(each, points, own, "information", style.PALETTE[place], label=f" {style.label(name)}")
+            style.band(
+                each, points, curve, "information", style.PALETTE[place], label=f" {style.label(name)}"
+            )
         else:
-            each.plot(points, own["information"], color=style.BLUE, alpha=0.35, linewidth=0.7)
+            each.plot(points, curve["information"], color=style.BLUE, alpha=0.35, linewidth=0.7)
     if few:
         style.legend(figure, [each])
     titles = ("Test information", "Standard error of ability", "Item information")

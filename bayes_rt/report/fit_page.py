@@ -10,7 +10,7 @@ import xarray as xr
 from ..data import Responses, Trials
 from ..data.names import counted
 from ..models.recipe import Recipe, recipe_of
-from ..models.record import Record, read_record
+from ..models.record import Record, read_record, with_model
 from ..workflow.checking.results import PredictiveCheck
 from ..workflow.fitted import model_of
 from ..workflow.sampling.convergence import Verdict, verdict
@@ -58,6 +58,7 @@ def _data(data: Responses | Trials) -> Iterator[Block]:
 
 
 def fit_page(fit: xr.DataTree, tables: Tables, model: pm.Model | None) -> Page:
+    fit = with_model(fit, model)
     record = read_record(fit)
     model = model_of(fit, model) if record.builder else model
     judged = verdict(fit)

@@ -14,10 +14,6 @@ def plot_link(link: Link) -> Figure:
     """The anchors of two forms after linking, and their characteristic curves before and after.
 
     Anchors should lie on the diagonal. Those that drift are named, and excluded ones are hollow.
-
-    Examples
-    --------
-    >>> plot_link(brt.link(new, reference))  # doctest: +SKIP
     """
     check_link(link)
     anchors, figure = link.anchors, style.canvas(3.6)
@@ -25,13 +21,13 @@ def plot_link(link: Link) -> Figure:
     *planes, curves = figure.subplots(1, len(names) + 1, squeeze=False)[0]
     for ax, name in zip(planes, names, strict=True):
         x, y = f"{name}_reference", f"{name}_linked"
-        for (flagged, used), own in anchors.groupby(["flagged", "used"]):
+        for (flagged, used), rows in anchors.groupby(["flagged", "used"]):
             look = {"marker": "D" if flagged else "o", "fillstyle": "full" if used else "none"}
             text = ("drifts" if flagged else "anchor") + ("" if used else ", excluded")
             colour = style.RED if flagged else style.BLUE
-            style.whiskers(ax, style.ends(own, x), style.ends(own, y), colour, 0.4, label=text, **look)
+            style.whiskers(ax, style.ends(rows, x), style.ends(rows, y), colour, 0.4, label=text, **look)
             if flagged:
-                style.name_points(ax, own.index, own[x], own[y])
+                style.name_points(ax, rows.index, rows[x], rows[y])
         style.diagonal(ax)
         ax.set(title=f"Anchors' {name}", xlabel="Reference form", ylabel="New form, linked")
     looks = {
@@ -54,10 +50,6 @@ def plot_conversion(conversion: pd.DataFrame | Link) -> Figure:
     ----------
     conversion
         The table from `equate`, or a link, which is equated by true scores.
-
-    Examples
-    --------
-    >>> plot_conversion(brt.equate(link, "observed_score"))  # doctest: +SKIP
     """
     table = equate(conversion) if isinstance(conversion, Link) else conversion
     style.check_table(table, ["score", "equated", "equated_lower", "equated_upper"], "equate")

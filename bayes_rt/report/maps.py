@@ -1,9 +1,10 @@
 """Where items and persons lie."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -11,19 +12,21 @@ from scipy import stats
 
 from ..data import check_choice
 from ..data.columns import as_list
-from ..measurement.items.bank import ItemSource
+from ..measurement.items.bank import ItemSource, item_bank
+from ..measurement.items.raters import rater_table
 from ..measurement.items.tables import item_table
+from ..measurement.items.thresholds import step_thresholds
 from ..measurement.linking.forms import Names, pick_items
 from ..measurement.persons.scores import person_scores
-from ..measurement.summaries import DEFAULT_PROB
-from ..models.record import spaced
+from ..measurement.summaries import DEFAULT_PROB, summarise
+from ..models.record import read_record, spaced, with_model
 from . import style
 
 _THRESHOLDS = ("thurstonian_threshold", "difficulty", "expected_score_threshold")
 _LOADINGS = ("speed_loading", "general_score_loading", "general_time_loading")
 ROW_HEIGHT = 0.16  # inches
 _LONG = 45  # rows beyond which the axis is repeated at the top
-_MOST_CROSSES = 40
+_MOST_CROSSES, _MOST_RATERS, _DRAWS = 40, 100, 400
 
 
 def _steps(source: ItemSource, items: Names | None, prob: float) -> pd.DataFrame:
@@ -38,14 +41,26 @@ def _steps(source: ItemSource, items: Names | None, prob: float) -> pd.DataFrame
     return table
 
 
+def _thresholds_of_curves(fit: xr.DataTree, items: Iterable[str], prob: float) -> pd.DataFrame:
+    """Thresholds for a user's function, whose item table has no steps."""
+    bank, tables = item_bank(fit, _DRAWS).select(items), []
+    for item, name in enumerate(bank.items):
+        thurstonian, expected = step_thresholds(bank, item)
+        columns = summarise("thurstonian_threshold", thurstonian, prob) | summarise(
+            "expected_score_threshold", expected, prob
+        )
+        tables.append(pd.DataFrame(columns).assign(item=name, step=np.arange(thurstonian.shape[1]) + 1))
+    return pd.concat(tables, ignore_index=True)
+
+
 def _draw_steps(ax: Axes, table: pd.DataFrame, name: str, order: pd.Index) -> None:
     """Each item's row, with its steps a little apart so that their intervals do not hide each other."""
     count = int(table["step"].max())
     for step, colour in enumerate(style.colours(count + 1)[1:] if count > 1 else [style.BLUE], 1):
-        own = table[table["step"] == step]
-        rows = order.get_indexer(pd.Index(own["item"])) + 0.5 * (step - (count + 1) / 2) / count
+        steps = table[table["step"] == step]
+        rows = order.get_indexer(pd.Index(steps["item"])) + 0.5 * (step - (count + 1) / 2) / count
         style.whiskers(
-            ax, style.ends(own, name), [rows], colour, label=f"step {step}" if count > 1 else "item"
+            ax, style.ends(steps, name), [rows], colour, label=f"step {step}" if count > 1 else "item"
         )
     # A slope near zero gives a step an enormous interval, which must not squeeze all the others.
     low, high = table[name].quantile([0.1, 0.9])
@@ -68,15 +83,18 @@ def frame_rows(ax: Axes, rows: int) -> None:
 def plot_wright_map(
     source: ItemSource,
     persons: pd.DataFrame | None = None,
+    raters: pd.DataFrame | None = None,
     *,
     items: Names | None = None,
     threshold: str = "thurstonian_threshold",
     prob: float = DEFAULT_PROB,
+    model: pm.Model | None = None,
 ) -> Figure:
     """Persons and items on one scale: the abilities above, and below them the items from easiest to hardest.
 
     The bars count the persons' posterior means, which are shrunk towards the middle. The line spreads each
-    person over a normal curve with their posterior SD. An arrowhead marks a step beyond the axis.
+    person over a normal curve with their posterior SD. An arrowhead marks a step beyond the axis. Raters come
+    last, from the most lenient to the most severe: each moves every threshold by their severity.
 
     Parameters
     ----------
@@ -84,36 +102,55 @@ def plot_wright_map(
         A table from `item_table` keeps its intervals.
     persons : DataFrame, optional
         The result of `person_scores`. A fit's own is the default, and an item table has none.
+    raters : DataFrame, optional
+        The result of `rater_table`, likewise. Of more than 100, evenly spaced ones are shown.
     items : list or glob, optional
         The items to show, at most 1,000.
     threshold : {"thurstonian_threshold", "difficulty", "expected_score_threshold"}
     prob : float
         The probability of the intervals.
-
-    Examples
-    --------
-    >>> plot_wright_map(fit, threshold="difficulty")  # doctest: +SKIP
+    model : optional
+        For a loaded fit of `item_model`, its model.
     """
     check_choice("threshold", threshold, _THRESHOLDS)
+    source = with_model(source, model)
     table = _steps(source, items, prob)
-    if persons is None and isinstance(source, xr.DataTree):
-        persons = person_scores(source, prob=prob)
+    if isinstance(source, xr.DataTree):
+        persons = person_scores(source, prob=prob) if persons is None else persons
+        raters = rater_table(source, prob) if raters is None and read_record(source).data.raters else raters
+        table = table if "step" in table else _thresholds_of_curves(source, table["item"], prob)
+        check_choice("threshold", threshold, [name for name in _THRESHOLDS if name in table])
     order = table.groupby("item", sort=False)[threshold].mean().sort_values(kind="stable").index
     heights = [1.3] * (persons is not None) + [max(1.2, ROW_HEIGHT * len(order))]
-    figure = style.canvas(sum(heights) + 0.9)
+    heights += [] if raters is None else [max(0.6, ROW_HEIGHT * min(len(raters), _MOST_RATERS))]
+    figure = style.canvas(sum(heights) + 0.3 + 0.3 * max(len(heights), 2))
     axes = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
-    _draw_steps(axes[-1], table, threshold, order)
-    frame_rows(axes[-1], len(order))
-    style.name_rows(axes[-1], list(order))
-    axes[-1].set_xlabel(f"Ability, and {threshold.replace('_', ' ').replace('thurs', 'Thurs')}")
+    steps = axes[int(persons is not None)]
+    _draw_steps(steps, table, threshold, order)
+    frame_rows(steps, len(order))
+    style.name_rows(steps, list(order))
+    steps.set_xlabel(f"Ability, and {threshold.replace('_', ' ').replace('thurs', 'Thurs')}")
+    if raters is not None:
+        style.check_table(raters, ["rater", "severity"], "rater_table")
+        _draw_raters(axes[-1], raters.sort_values("severity").iloc[spaced(len(raters), _MOST_RATERS)])
     if persons is not None:
         style.check_table(persons, ["ability", "ability_sd", "n_answered"], "person_scores")
         _draw_persons(axes[0], persons[persons["n_answered"] > 0])
-        limits = [limit for ax in axes for limit in ax.get_xlim()]
-        for ax in axes:
-            ax.set_xlim(min(limits), max(limits))
+    limits = [limit for ax in axes for limit in ax.get_xlim()]
+    for ax in axes:
+        ax.set_xlim(min(limits), max(limits))
     style.legend(figure, axes)
     return figure
+
+
+def _draw_raters(ax: Axes, raters: pd.DataFrame) -> None:
+    style.whiskers(
+        ax, style.ends(raters, "severity"), [np.arange(len(raters))], style.INK, marker="s", label="rater"
+    )
+    frame_rows(ax, len(raters))
+    style.name_rows(ax, list(raters["rater"]))
+    style.rule(ax, x=0)
+    ax.set_xlabel("Severity")
 
 
 def _draw_persons(ax: Axes, persons: pd.DataFrame) -> None:
@@ -142,14 +179,12 @@ def plot_items(
         Parameters of `item_table`. By default the difficulty, and those of the model that differ by item.
     source, items, prob
         As in `plot_wright_map`.
-
-    Examples
-    --------
-    >>> plot_items(fit, parameters=["easiness", "time_intensity"])  # doctest: +SKIP
     """
     table = _steps(source, items, prob)
     known = [name for name in table if f"{name}_lower" in table]
-    usual = ("discrimination", "difficulty", "time_intensity", "time_sd", *_LOADINGS)
+    usual = ["discrimination", "difficulty", "guessing", "time_intensity", "time_sd", *_LOADINGS]
+    if "step" not in table:
+        table, usual = table.assign(step=1), known
     varying = [
         name for name in usual if name in known and (name == "difficulty" or table[name].nunique() > 1)
     ]
@@ -191,10 +226,6 @@ def plot_persons(source: xr.DataTree | pd.DataFrame, *, prob: float = DEFAULT_PR
     source : fit, or the result of `person_scores`
     prob : float
         The probability of a fit's intervals.
-
-    Examples
-    --------
-    >>> plot_persons(brt.person_scores(fit, new_data))  # doctest: +SKIP
     """
     table = person_scores(source, prob=prob) if isinstance(source, xr.DataTree) else source
     style.check_table(table, ["ability", "ability_sd"], "person_scores")

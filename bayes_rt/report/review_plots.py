@@ -14,7 +14,7 @@ from . import style
 from .maps import ROW_HEIGHT, frame_rows
 
 _GRADES = {"A": (style.BLUE, "o"), "B": (style.ORANGE, "s"), "C": (style.RED, "D")}
-_MOST_GROUPS = 8
+MOST_GROUPS = 8
 
 
 @style.plot
@@ -35,9 +35,9 @@ def plot_dif(source: xr.DataTree | pd.DataFrame, *, items: Names | None = None) 
     order = pd.Index(table["item"].unique() if items is None else pick_items(items, table["item"]))
     style.check_size(len(order), style.MAX_ROWS, "items", "items")
     by_group = table[table["item"].isin(order)].groupby("group", sort=False)
-    if len(by_group) > _MOST_GROUPS:
+    if len(by_group) > MOST_GROUPS:
         raise ValueError(
-            f"A plot takes {_MOST_GROUPS} groups, not {len(by_group)}. Pass some rows of dif(fit)."
+            f"A plot takes {MOST_GROUPS} groups, not {len(by_group)}. Pass some rows of dif(fit)."
         )
     figure = style.canvas(max(1.2, ROW_HEIGHT * len(order)) + 1.2, style.WIDTH if len(by_group) > 1 else 6.5)
     axes = figure.subplots(1, len(by_group), sharex=True, squeeze=False)[0]

@@ -11,7 +11,8 @@ from item_oracle import answers
 from real_data import timss
 
 import bayes_rt as brt
-from bayes_rt.measurement.items.dif import dif
+from bayes_rt import dif
+from bayes_rt.models.record import read_record
 
 
 def with_dif(rng, builder, categories, shifts, persons=2000, groups=2, missing=0.0):
@@ -59,6 +60,25 @@ def test_each_group_is_set_against_the_reference_on_the_items_that_they_share():
     named = dif(fit, anchors="item1")
     np.testing.assert_allclose(named.contrast[8:], table.contrast[8:] - row.contrast, atol=1e-9)
     assert named.anchor.sum() == 2
+
+
+def test_splitting_an_item_leaves_its_contrast_and_gives_each_group_its_score_table():
+    rng = np.random.default_rng(4)
+    whole = with_dif(rng, "pcm", [2, 3] * 4, [1.0] + [0] * 7)
+    model = brt.pcm(read_record(whole).data, split_items="item1")
+    fit = brt.sample(model, draws=300, chains=2, random_seed=1, progress=False)
+    table, items = dif(fit), brt.item_table(fit)
+    np.testing.assert_allclose(table.contrast, dif(whole).contrast, atol=0.02)
+    assert table.contrast[0] == pytest.approx(items.difficulty[1] - items.difficulty[0], abs=0.05)
+    data = read_record(fit).data
+    keys = pd.DataFrame({"group": np.array(data.group_labels)[data.groups], "raw_score": data.scores.sum(1)})
+    for source in (fit, items):
+        np.testing.assert_allclose(
+            keys.merge(brt.score_table(source), how="left").wle, brt.person_scores(fit).wle, atol=1e-3
+        )
+    assert list(brt.item_fit(fit).n_answered[:3]) == [1000, 1000, 2000]
+    with pytest.raises(ValueError, match="a version for each group"):
+        brt.equate(brt.link(fit, whole))
 
 
 def test_a_fit_without_groups_is_refused_with_the_remedy():

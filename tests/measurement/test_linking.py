@@ -266,6 +266,24 @@ def test_anchors_that_rest_on_the_prior_stay_out_of_the_constants(method):
         brt.link(fit, reference, method, anchors="item[1-4]")
 
 
+def test_a_tables_population_moves_with_its_items_and_serves_observed_scores(table):
+    new = on_new_scale(table, 1.2, 0.5).assign(ability_mean=0.25, ability_sd=1.5)
+    link = brt.link(new, table)
+    moved = brt.linked_items(link)
+    np.testing.assert_allclose(moved[["ability_mean", "ability_sd"]], [[0.8, 1.8]] * len(table), atol=1e-6)
+    frame = answers(np.random.default_rng(0), table, np.zeros(5))
+    np.testing.assert_allclose(
+        brt.person_scores(moved, frame).ability, 1.2 * brt.person_scores(new, frame).ability + 0.5, atol=1e-5
+    )
+    theta = np.linspace(-12, 12, 241)
+    stated = brt.equate(
+        link, "observed_score", theta=theta, weights=np.exp(-0.5 * ((theta - 0.8) / 1.8) ** 2)
+    )
+    np.testing.assert_allclose(
+        brt.equate(link, "observed_score", population="new").proportion, stated.proportion, atol=1e-6
+    )
+
+
 def test_unusable_anchors_get_a_message_and_a_remedy(table):
     flat = table.assign(discrimination=table.discrimination.mask(table.item == "q0", 0.02))
     shorter = table.drop(table.index[table.item == "q2"][-1])

@@ -17,10 +17,8 @@ import xarray as xr
 from given_trials import mixed_fit, mixture_fit, trial_frame
 
 import bayes_rt as brt
-from bayes_rt.models.builders import BUILDERS
 from bayes_rt.models.record import Record, write_record
 from bayes_rt.report import page
-from bayes_rt.report.sections.model import _equations
 
 
 def written(source, folder, **options):
@@ -33,7 +31,7 @@ def headings(text, level=2):
 
 
 def texts_in_pictures(text):
-    pictures = [ElementTree.fromstring(base64.b64decode(own)) for own in re.findall('base64,(.*?)"', text)]
+    pictures = [ElementTree.fromstring(base64.b64decode(data)) for data in re.findall('base64,(.*?)"', text)]
     return {node.text for picture in pictures for node in picture.findall(".//{*}text")}
 
 
@@ -60,9 +58,8 @@ def test_tables_lose_nothing_without_their_index(gpcm, tables):
     pd.testing.assert_frame_equal(tables["persons"], brt.person_scores(gpcm).reset_index())
 
 
-@pytest.mark.parametrize("builder", BUILDERS)
-def test_every_builder_has_equations(builder):
-    assert "=" in _equations(builder)
+def test_the_model_is_stated(report):
+    assert "ability ~ Normal(0, 1)" in report
 
 
 def test_a_browser_requests_nothing_and_shows_labels_as_text(report, labels, tmp_path):
@@ -71,7 +68,7 @@ def test_a_browser_requests_nothing_and_shows_labels_as_text(report, labels, tmp
     requested = []
     # Without its content policy, so that the page itself is tested and not what the browser forbids it.
     served = re.sub("<meta http-equiv.*?>", "", report)
-    probe = "<script>onload = () => document.title = JSON.stringify([performance.getEntriesByType('resource').length, [...document.images].every(own => own.naturalWidth > 0)])</script>"  # noqa: E501
+    probe = "<script>onload = () => document.title = JSON.stringify([performance.getEntriesByType('resource').length, [...document.images].every(each => each.naturalWidth > 0)])</script>"  # noqa: E501
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):

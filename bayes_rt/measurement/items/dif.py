@@ -1,18 +1,22 @@
 """Differential item functioning: items that are harder in one group than in another at equal ability."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 from scipy.special import ndtr, ndtri
 
 from ...data.limits import check_size
 from ...data.names import checked_keywords
+from ...models.record import with_model
 from ..linking.forms import Names, pick_items
 from ..linking.purification import purify
 from ..persons.answers import Scoring, prepare
 from ..summaries import DEFAULT_PROB, interval_ends
-from .bank import item_bank
 from .group_curves import group_shifts
+from .item_fit import some_draws
 
 # The ETS limits of 1 and 1.5 on the delta scale, in logits.
 GRADE_B, GRADE_C = 0.43, 0.64
@@ -20,7 +24,7 @@ GRADE_B, GRADE_C = 0.43, 0.64
 _SUSPECT, _NEGLIGIBLE = 0.05, 0.2
 # Sound items differ by about this much too, so no anchor counts for more than if this were its error.
 _SCATTER = 0.1
-_MAX_STEPS = 2000
+MAX_STEPS = 2000
 _COLUMNS = (
     *("item", "group", "contrast", "contrast_sd", "contrast_lower", "contrast_upper"),
     *("grade", "anchor", "n", "n_reference"),
@@ -28,7 +32,13 @@ _COLUMNS = (
 
 
 @checked_keywords
-def dif(fit: xr.DataTree, *, anchors: Names | None = None, prob: float = DEFAULT_PROB) -> pd.DataFrame:
+def dif(
+    fit: xr.DataTree,
+    *,
+    anchors: Names | None = None,
+    prob: float = DEFAULT_PROB,
+    model: pm.Model | None = None,
+) -> pd.DataFrame:
     """How much harder each item is in each group than in the reference group, at equal ability.
 
     ::
@@ -37,7 +47,8 @@ def dif(fit: xr.DataTree, *, anchors: Names | None = None, prob: float = DEFAULT
 
     Every item is estimated again in every group, with its slope shared and its steps free, and the contrast
     is that of its mean step. The groups are put on one scale by anchors: items that differ are set aside,
-    the worst first, until the rest agree or half are left. Nothing is sampled, and times are not used.
+    the worst first, until the rest agree or half are left. A split item is no anchor. Nothing is sampled, and
+    times are not used.
 
     Parameters
     ----------
@@ -47,6 +58,8 @@ def dif(fit: xr.DataTree, *, anchors: Names | None = None, prob: float = DEFAULT
         Items known to be free of DIF, which then set the scale.
     prob : float
         The probability of the intervals, which the grades use too. With 0.95, B is ETS's test at 5%.
+    model : optional
+        For a loaded fit of `item_model`, its model.
 
     Returns
     -------
@@ -66,12 +79,12 @@ def dif(fit: xr.DataTree, *, anchors: Names | None = None, prob: float = DEFAULT
     interval_ends(prob)
     if not isinstance(fit, xr.DataTree):
         raise TypeError(f"Expected the fit of a test model, not {type(fit).__name__}.")
-    scoring = prepare(fit)
+    scoring = prepare(with_model(fit, model))
     if len(scoring.data.group_labels) < 2:
         raise ValueError(
             "dif compares groups, and this fit has none. Read the data with group=, and fit again."
         )
-    table = contrasts(fit, scoring, anchors, prob)
+    table = contrasts(scoring, anchors, prob)
     if table.empty:
         raise ValueError(
             f"No group shares two items with the reference group {scoring.data.group_labels[0]!r}. "
@@ -80,19 +93,33 @@ def dif(fit: xr.DataTree, *, anchors: Names | None = None, prob: float = DEFAULT
     return table
 
 
-def contrasts(fit: xr.DataTree, scoring: Scoring, anchors: Names | None, prob: float) -> pd.DataFrame:
+def contrasts(scoring: Scoring, anchors: Names | None, prob: float) -> pd.DataFrame:
     """The table of `dif`, which is empty if no groups can be compared."""
-    data, items = scoring.data, np.array(scoring.bank.items)
-    check_size("steps for an analysis of DIF", int(scoring.bank.starts[-1]), _MAX_STEPS)
-    named = None if anchors is None else np.isin(items, pick_items(anchors, scoring.bank.items))
-    answers = np.array(
-        [(data.scores[data.groups == code] >= 0).sum(0) for code in range(len(data.group_labels))]
+    data, columns = scoring.data, scoring.model.columns
+    item_of_version, items = pd.factorize(np.array(columns.base_items))
+    owners, first_version = item_of_version[columns.item], np.unique(item_of_version, return_index=True)[1]
+    check_size(
+        "steps for an analysis of DIF", int((columns.n_categories[first_version] - 1).sum()), MAX_STEPS
     )
-    shifts = group_shifts(scoring, np.arange(len(items)), np.ptp(item_bank(fit).discrimination, axis=0) > 0)
+    named = None if anchors is None else np.isin(items, pick_items(anchors, items.tolist()))
+    answers = np.array(
+        [
+            np.bincount(owners, (data.scores[data.groups == code] >= 0).sum(0))
+            for code in range(len(data.group_labels))
+        ],
+        int,
+    )
+    # A split item departs in every group from its curves in the reference group, like any other item.
+    first_column = np.unique(columns.source, return_index=True)[1][columns.source]
+    unsplit = replace(scoring, bank=scoring.bank.select(np.array(columns.labels)[first_column]))
+    bank = some_draws(scoring)
+    free_slopes = (np.ptp(bank.discrimination, axis=0) > 0) | (not bank.has_steps)
+    shifts = group_shifts(unsplit, owners, free_slopes[first_version])
+    is_split = np.bincount(item_of_version) > 1
     tables = []
     for code, label in enumerate(data.group_labels[1:], 1):
         common = (answers[code] > 0) & (answers[0] > 0)
-        if common.sum() < 2:
+        if common.sum() < 2 or is_split[common].all():
             continue
         if named is not None and not named[common].any():
             raise ValueError(f"The group {label!r} and the reference group share none of the anchors=.")
@@ -100,7 +127,8 @@ def contrasts(fit: xr.DataTree, scoring: Scoring, anchors: Names | None, prob: f
         table = _on_one_scale(
             difference[common],
             covariance[np.ix_(common, common)],
-            None if named is None else named[common],
+            ~is_split[common] if named is None else named[common],
+            named is None,
             prob,
         )
         tables.append(
@@ -115,9 +143,12 @@ def contrasts(fit: xr.DataTree, scoring: Scoring, anchors: Names | None, prob: f
 
 
 def _on_one_scale(
-    difference: np.ndarray, covariance: np.ndarray, anchors: np.ndarray | None, prob: float
+    difference: np.ndarray, covariance: np.ndarray, candidates: np.ndarray, search: bool, prob: float
 ) -> pd.DataFrame:
-    """Differences that are known up to a constant, less the anchors' weighted mean."""
+    """Differences that are known up to a constant, less the weighted mean of the anchors.
+
+    Those are the `candidates`, or with `search` the ones among them that agree.
+    """
 
     def centred(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         weights = weights / weights.sum()
@@ -133,9 +164,7 @@ def _on_one_scale(
         table["p_value"] = 2 * ndtr(-table["gap"] / sd)
         return table.assign(flagged=(table["p_value"] < _SUSPECT) & (table["gap"] > _NEGLIGIBLE))
 
-    table, anchors = (
-        purify(judge, np.ones(len(difference), bool)) if anchors is None else (judge(anchors), anchors)
-    )
+    table, anchors = purify(judge, candidates) if search else (judge(candidates), candidates)
     margin = ndtri(interval_ends(prob)[1]) * table["contrast_sd"]
     size = table["gap"]
     grades = [(size >= GRADE_C) & (size - margin > GRADE_B), (size >= GRADE_B) & (size > margin)]

@@ -4,19 +4,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 from scipy import stats
 from scipy.special import ndtri
 
 from ...backend.threads import one_blas_thread
 from ...data import checked_keywords
 from ...data.names import whole_number
+from ...models.record import count_draws, pick, spaced, with_model
 from ..persons.answers import Answers, ByGroup, Scoring, prepare
 from ..persons.patterns import compact, score_moments
 from ..persons.score_posteriors import ScorePosteriors, score_posteriors
 from ..persons.wle import weighted_likelihood
 from ..summaries import DEFAULT_PROB, interval_ends
 from .adaptive_fit import follows_the_answers, multiplier_fit
-from .bank import ItemBank, ItemSource, item_bank
+from .bank import ItemBank, ItemSource, fitted_bank
 from .score_groups import score_group_fit
 
 # Far from an item its variance underflows, and so do the residuals that are divided by it.
@@ -34,6 +36,7 @@ def item_fit(
     ability_mean: ByGroup = None,
     ability_sd: ByGroup = None,
     covariates: Any = None,
+    model: pm.Model | None = None,
 ) -> pd.DataFrame:
     """How well each item fits: infit and outfit, and S-X2 by score group.
 
@@ -51,7 +54,7 @@ def item_fit(
     ----------
     source : fit, item table or its path
         A fit's parameters are taken at their posterior means. Times are not used.
-    data, ability_mean, ability_sd, covariates
+    data, ability_mean, ability_sd, covariates, model
         As in `person_scores`.
 
     Returns
@@ -79,10 +82,21 @@ def item_fit(
     >>> item_fit(items, pd.DataFrame({"a": [1, 0], "b": [0, 1]}))["outfit_at_wle"].round(3).tolist()
     [1.0, 1.0]
     """
-    scoring = prepare(source, data, ability_mean, ability_sd, covariates)
-    owners, items = scoring.data.item_of_column, pd.Index(scoring.data.base_items, name="item")
-    estimated = _n_parameters(item_bank(source, 20), items) if data is None else np.zeros(len(items), int)
-    return mean_squares(scoring, owners).join(_shape_fit(scoring, owners, estimated)).set_axis(items)
+    scoring = prepare(with_model(source, model), data, ability_mean, ability_sd, covariates)
+    columns = scoring.model.columns
+    estimated = _n_parameters(scoring) if data is None else np.zeros(len(columns.items), int)
+    table = mean_squares(scoring, columns.item).join(_shape_fit(scoring, columns.item, estimated))
+    return table.set_axis(pd.Index(columns.items, name="item"))
+
+
+def items_at_mean(scoring: Scoring) -> ItemBank:
+    """The items, where `scoring.bank` has the columns: with raters, as an average rater scores them."""
+    return fitted_bank(scoring.model, pick(scoring.parameters, None))
+
+
+def some_draws(scoring: Scoring) -> ItemBank:
+    """The items at a few draws, which show what was estimated and what was fixed."""
+    return fitted_bank(scoring.model, pick(scoring.draws, spaced(count_draws(scoring.draws), 20)))
 
 
 def _shape_fit(scoring: Scoring, owners: np.ndarray, n_parameters: np.ndarray) -> pd.DataFrame:
@@ -102,14 +116,14 @@ def _shape_fit(scoring: Scoring, owners: np.ndarray, n_parameters: np.ndarray) -
     )
 
 
-def _n_parameters(bank: ItemBank, items: pd.Index) -> np.ndarray:
-    """How many parameters of each item differ between a fit's draws."""
-    bank = bank.select(items)
+def _n_parameters(scoring: Scoring) -> np.ndarray:
+    """How many parameters of each item were estimated."""
+    bank = some_draws(scoring)
     steps = np.where(np.array(bank.models) == "rsm", 1, bank.n_categories - 1)
-    located, sloped = (
-        np.ptp(values, axis=0) > 0 for values in (bank.item_means(bank.difficulty), bank.discrimination)
+    located = np.ptp(bank.item_means(bank.difficulty), axis=0) > 0
+    return located * steps + sum(
+        np.ptp(values, axis=0) > 0 for values in (bank.discrimination, *bank.others.values())
     )
-    return located * steps + sloped
 
 
 def mean_squares(scoring: Scoring, owners: np.ndarray) -> pd.DataFrame:
@@ -164,17 +178,19 @@ def observed_means(
     ability_mean: ByGroup = None,
     ability_sd: ByGroup = None,
     covariates: Any = None,
+    model: pm.Model | None = None,
 ) -> pd.DataFrame:
     """Each item's mean score in bins of ability, to plot against its expected-score curve.
 
     Bins of point estimates would bend the means away from a true curve. Here each person counts in a bin by
     the posterior probability of being in it, and the bin stands at the ability where the curve has its mean
     over the bin. So an item that fits lies on its curve, up to sampling error. In Bi-HM the general
-    factor's part is taken out of the scores, since the curve is that at general factor 0.
+    factor's part is taken out of the scores, since the curve is that at general factor 0, and so is a
+    rater's severity.
 
     Parameters
     ----------
-    source, data, ability_mean, ability_sd, covariates
+    source, data, ability_mean, ability_sd, covariates, model
         As in `item_fit`.
     bins : int
         The number of bins, which hold about equal shares of all persons.
@@ -187,18 +203,14 @@ def observed_means(
         A row per ``item`` and ``bin`` that holds at least one of its persons: their number ``n``,
         ``ability``, the curve's value ``expected``, and ``observed`` with ``observed_se``, ``observed_lower``
         and ``observed_upper``. The error is that of an item that fits; neighbouring bins share persons.
-
-    Examples
-    --------
-    >>> observed_means(fit).query("item == 'Q1'").plot("ability", ["observed", "expected"])  # doctest: +SKIP
     """
     whole_number("bins", bins, 1)
     width = ndtri(interval_ends(prob)[1])
-    scoring = prepare(source, data, ability_mean, ability_sd, covariates)
-    bank, (edges, span) = scoring.bank, _bin_edges(scoring, bins)
+    scoring = prepare(with_model(source, model), data, ability_mean, ability_sd, covariates)
+    bank, (edges, span) = items_at_mean(scoring), _bin_edges(scoring, bins)
     sums = np.zeros((5, len(bank.items), bins))
     for block in score_posteriors(scoring):
-        sums += _bin_sums(block, edges)
+        np.add.at(sums, np.s_[:, scoring.model.columns.item], _bin_sums(block, bank, edges))
     item, place = np.nonzero(sums[0] >= 1)
     n = sums[0, item, place]
     (residual, expected, variance, overlap) = sums[1:, item, place] / sums[0, item, place]
@@ -235,15 +247,17 @@ def _bin_edges(scoring: Scoring, bins: int) -> tuple[np.ndarray, np.ndarray]:
     return means.mean() + sd * ndtri(np.linspace(0, 1, bins + 1)), means.mean() + sd * np.array([-6, 6])
 
 
-def _bin_sums(block: ScorePosteriors, edges: np.ndarray) -> np.ndarray:
-    """By item and bin: the persons, and the sums of residual, curve, variance and squared membership."""
+def _bin_sums(block: ScorePosteriors, items: ItemBank, edges: np.ndarray) -> np.ndarray:
+    """By column and bin: the persons, and the sums of residual, curve, variance and squared membership."""
     grid, bank = block.grid, block.scoring.bank
     # A node stands for a cell, which an edge may cut.
     membership = np.diff(np.clip((edges - grid.ability[:, None]) / grid.spacing + 0.5, 0, 1))
     counts, (mean, variance, _) = block.counts(), grid.moments
     scores = np.concatenate([np.arange(size) for size in bank.n_categories])[:, None]
     mass, total = (np.add.reduceat(values, grid.starts[:-1]) for values in (counts, counts * scores))
-    curves = np.concatenate([bank.expected_score(item, grid.ability) for item in range(len(bank.items))])
+    curves = np.concatenate(
+        [items.expected_score(item, grid.ability) for item in block.scoring.model.columns.item]
+    )
     sums = np.stack([mass, total - mass * mean, mass * curves, mass * variance]) @ membership
     overlap = compact(block.scoring.data.scores >= 0).T @ ((block.weights @ membership) ** 2)[block.rows]
     return np.concatenate([sums, overlap[None]])

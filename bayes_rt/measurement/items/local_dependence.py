@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 from scipy import sparse
 from scipy.special import ndtr
 
@@ -13,13 +14,14 @@ from ...backend.threads import one_blas_thread
 from ...data import checked_keywords
 from ...data.limits import check_size
 from ...data.names import check_share
+from ...models.record import with_model
 from ..persons.answers import Answers, ByGroup, prepare
 from ..persons.patterns import compact
 from ..persons.score_posteriors import ScorePosteriors, score_posteriors
 from .bank import ItemSource
 from .posterior_covariance import covariance_factors
 
-_MAX_ITEMS = 5000
+MAX_COLUMNS = 5000
 
 
 @checked_keywords
@@ -32,6 +34,7 @@ def local_dependence(
     ability_mean: ByGroup = None,
     ability_sd: ByGroup = None,
     covariates: Any = None,
+    model: pm.Model | None = None,
 ) -> pd.DataFrame:
     """Yen's Q3 for each pair of items, and a test of whether the pair shares more than ability.
 
@@ -46,9 +49,11 @@ def local_dependence(
     raise it too, so a flag also needs the residuals themselves to go together. Read ``flag`` for whether
     there is dependence and ``q3_adjusted`` for its size, where 0.2 is commonly taken to matter.
 
+    With raters, a pair is two scores that one rater gave one person, so a halo shows as dependence.
+
     Parameters
     ----------
-    source, data, ability_mean, ability_sd, covariates
+    source, data, ability_mean, ability_sd, covariates, model
         As in `item_fit`.
     alpha : float
         The chance of flagging any pair of a test that has no dependence.
@@ -60,18 +65,21 @@ def local_dependence(
         ``q3``, ``q3_adjusted``, the test's ``z``, its one-sided ``p_value`` for positive dependence, and
         ``flag``: significant after Holm's correction for the number of pairs, with both Q3s above 0.
         Fewer than three persons give NaN.
-
-    Examples
-    --------
-    >>> local_dependence(fit).query("flag").sort_values("q3_adjusted")  # doctest: +SKIP
     """
     check_share("alpha", alpha, 0.05)
-    scoring = prepare(source, data, ability_mean, ability_sd, covariates)
-    items = np.array(scoring.bank.items)
-    check_size("items for a table of all pairs", len(items), _MAX_ITEMS)
-    sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((len(items), len(items))))
+    scoring = prepare(with_model(source, model), data, ability_mean, ability_sd, covariates)
+    columns, size = scoring.model.columns, len(scoring.bank.items)
+    items = np.array(columns.items)
+    check_size("items for a table of all pairs", size, MAX_COLUMNS)
+    sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((size, size)))
     for block in score_posteriors(scoring):
         _add_pairs(block, sums)
+    if columns.rater is not None:
+        members, same_rater = (
+            1.0 * (columns.item[:, None] == np.arange(len(items))),
+            columns.rater[:, None] == columns.rater,
+        )
+        sums = {name: members.T @ (values * same_rater) @ members for name, values in sums.items()}
     pairs = np.nonzero(np.triu(sums["n"], 1))
     n, mirrored = sums["n"][pairs], pairs[::-1]
     means = [sums["residual"][side] / n for side in (pairs, mirrored)]

@@ -85,17 +85,13 @@ def anchor_check(
         turn into at most four parcels.
     prob : float
         The probability of the correlation's interval.
-
-    Examples
-    --------
-    >>> anchor_check(data, "listening*").passed  # doctest: +SKIP
     """
     ends = interval_ends(prob)
     data = read_record(source).data if isinstance(source, xr.DataTree) else source
     if not isinstance(data, Responses):
         raise TypeError(f"Expected Responses or the fit of a test model, not {type(source).__name__}.")
-    common = pick_items(anchors, data.items)
-    parts = {"anchors": common, "others": [name for name in data.items if name not in set(common)]}
+    common = pick_items(anchors, data.base_items)
+    parts = {"anchors": common, "others": [name for name in data.base_items if name not in set(common)]}
     if not all(parts.values()):
         raise ValueError("anchors= must name some of the form's items and leave others to compare them with.")
     totals = _sums(data, parts).dropna()
@@ -113,7 +109,7 @@ def anchor_check(
         raise ValueError("subtests= needs at least two subtests.")
     else:
         matrix = _correlations(
-            _sums(data, {key: pick_items(names, data.items) for key, names in subtests.items()})
+            _sums(data, {key: pick_items(names, data.base_items) for key, names in subtests.items()})
         )
     return AnchorCheck(
         correlation,
@@ -128,12 +124,12 @@ def anchor_check(
 
 def _sums(data: Responses, parts: Mapping[str, list[str]]) -> pd.DataFrame:
     """Each part's sum of centred scores, scaled up to all its items; NaN for a person who answered none."""
-    places = {name: place for place, name in enumerate(data.items)}
     sums = {}
     for part, names in parts.items():
         total, answered = np.zeros((2, len(data.persons)))
-        for name in names:
-            scores = data.scores[:, places[name]]
+        # With raters an item has several columns, and centring each takes out much of its rater's severity.
+        for column in np.flatnonzero(np.isin(data.base_items, names)[data.item_of_column]):
+            scores = data.scores[:, column]
             given = scores >= 0
             if given.any():
                 total += np.where(given, scores - scores[given].mean(), 0)

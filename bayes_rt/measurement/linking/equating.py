@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ...data.names import check_choice, checked_keywords
+from ...data.names import check_choice, checked_keywords, listing
+from ...models.builders import item_model_of
 from ...models.record import spaced
 from ..items.bank import ItemBank, ItemSource, check_max_draws
+from ..items.sum_scores import score_distribution
 from ..items.thresholds import abilities_at_scores
 from ..summaries import DEFAULT_PROB, interval_ends, summarise
 from .constants import Criterion, ability_grid
@@ -33,7 +35,8 @@ def equate(
 ) -> pd.DataFrame:
     """Convert each sum score on the new form into its equivalent on the reference form.
 
-    Categories score 0, 1, 2, ..., whatever their codes in the data. Each draw of the items is equated with
+    Categories score 0, 1, 2, ..., whatever their codes in the data, and a rated score is that of a rater
+    of average severity. Each draw of the items is equated with
     its own A and B, so the intervals hold the error of both calibrations and of the link. They do not hold a
     person's measurement error.
 
@@ -53,8 +56,8 @@ def equate(
     items, reference_items : list or glob, optional
         The items that count in each form's score, in place of those that `anchors` implies.
     population : {"reference", "new"}
-        For "observed_score", whose persons are the population: a fit's estimated groups, or for a table
-        N(0, 1) on its own scale.
+        For "observed_score", whose persons are the population: a fit's estimated groups, or the
+        one that a table states.
     theta, weights : array, optional
         For "observed_score", another population, as abilities on the reference scale and their weights.
     prob : float, optional
@@ -119,6 +122,15 @@ def scored_items(form: Form, anchors: str, items: Names | None = None) -> ItemBa
         raise ValueError(
             f"No item of form {form.name!r} is left to score. Pass anchors='internal', or name items."
         )
+    if form.fit is not None:
+        columns = item_model_of(form.fit).columns
+        counted = pd.Index(columns.base_items)[np.isin(columns.items, names)]
+        if counted.has_duplicates:
+            split, example = counted[counted.duplicated()].unique(), names[counted.duplicated().argmax()]
+            raise ValueError(
+                f"Form {form.name!r} has {listing(split)} in a version for each group, and a score counts "
+                f"one. Name the items, such as {example!r}, in equate's items= or reference_items=."
+            )
     return form.bank.select(names)
 
 
@@ -146,24 +158,6 @@ def _population(link: Link, which: str) -> tuple[np.ndarray, np.ndarray]:
     if which == "new":
         points = link.A_draws[:, None] * points + link.B_draws[:, None]
     return points, mass / mass.sum(1, keepdims=True)
-
-
-def score_distribution(bank: ItemBank, theta: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The probability of each sum score, of shape (draws, scores), by Lord and Wingersky's recursion.
-
-    `theta` and `weights` have the shape (draws, points).
-    """
-    result = np.empty((bank.n_draws, bank.starts[-1] + 1))
-    for chunk in bank.chunks(theta.shape[1] * (1 + len(bank.items) // 4)):
-        part, so_far = bank.at(chunk), weights[chunk, None, :]
-        for item, size in enumerate(bank.n_categories):
-            p, length = part.probabilities(item, theta[chunk]), so_far.shape[1]
-            longer = np.zeros((len(p), length + size - 1, p.shape[2]))
-            for score in range(size):
-                longer[:, score : score + length] += so_far * p[:, score, None]
-            so_far = longer
-        result[chunk] = so_far.sum(2)
-    return result
 
 
 def equipercentile(new: np.ndarray, reference: np.ndarray) -> np.ndarray:

@@ -9,9 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ...data import Responses
 from ...data.names import counted, listing, unknown_name
 from ...data.tests.item_tables import ItemTable, read_item_table
+from ...models.builders import item_model_of
 from ...models.record import item_model_draws, pick, read_record, spaced
+from ...parts.tests.composition import ItemModel, Parameters
+from ...parts.tests.response_functions import PER_STEP
 from ..items.bank import ItemBank, ItemSource, check_max_draws, item_bank
 
 # With fewer persons than this on one side of it, a step is placed by its prior as much as by the data.
@@ -28,6 +32,7 @@ class Form:
     name: str
     bank: ItemBank
     fit: xr.DataTree | None
+    table: ItemTable | None
     draws: np.ndarray  # the position of each of the bank's draws in its source
     counts: Mapping[str, np.ndarray]  # by estimated item, the persons with each score, where known
     shared: frozenset[str] = frozenset()  # its anchors, excluded ones too
@@ -43,23 +48,29 @@ class Form:
         return np.array(whole, bool), np.array(steps, bool)
 
     def populations(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Ability's mean and SD, of shape (draws, groups), and each group's share; N(0, 1) for a table."""
+        """Its `group_populations`. A table has one population, N(0, 1) unless it states another."""
         if self.fit is None:
-            return np.zeros((len(self.draws), 1)), np.ones((len(self.draws), 1)), np.ones(1)
-        record = read_record(self.fit)
-        parameters = pick(item_model_draws(self.fit), self.draws)
-        means = np.array(parameters["ability_mean"])
-        variances = parameters["ability_sd"] ** 2
-        groups = np.zeros(len(record.data.persons), int) if record.data.groups is None else record.data.groups
-        sizes = np.bincount(groups, minlength=means.shape[1])
-        effects = parameters.get("ability_effect", np.empty(0))
-        if record.covariates is not None:
-            for group in np.flatnonzero(sizes):
-                values = record.covariates.centred[groups == group]
-                centred = values - values.mean(0)
-                means[:, group] += effects @ values.mean(0)
-                variances[:, group] += (effects @ (centred.T @ centred) * effects).sum(1) / len(values)
-        return means, np.sqrt(variances), sizes / sizes.sum()
+            mean, sd = (0.0, 1.0) if self.table is None else self.table.population()
+            return np.full((len(self.draws), 1), mean), np.full((len(self.draws), 1), sd), np.ones(1)
+        draws = pick(item_model_draws(self.fit), self.draws)
+        return group_populations(item_model_of(self.fit), read_record(self.fit).data, draws)
+
+
+def group_populations(
+    model: ItemModel, data: Responses, draws: Parameters
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Ability's mean and SD with the covariates' part, of shape (draws, groups), and each group's share."""
+    means, variances = np.array(draws["ability_mean"]), draws["ability_sd"] ** 2
+    groups = np.zeros(len(data.persons), int) if data.groups is None else data.groups
+    sizes, covariates = np.bincount(groups, minlength=means.shape[1]), model.population.covariates
+    if covariates is not None:
+        effects = draws["ability_effect"]
+        for group in np.flatnonzero(sizes):
+            values = covariates.centred[groups == group]
+            centred = values - values.mean(0)
+            means[:, group] += effects @ values.mean(0)
+            variances[:, group] += (effects @ (centred.T @ centred) * effects).sum(1) / len(values)
+    return means, np.sqrt(variances), sizes / sizes.sum()
 
 
 def paired_forms(
@@ -75,6 +86,12 @@ def paired_forms(
         name: read_item_table(source) if isinstance(source, pd.DataFrame | str | os.PathLike) else source
         for name, source in sources.items()
     }
+    for name, source in sources.items():
+        if isinstance(source, xr.DataTree) and PER_STEP not in item_model_draws(source, 2):
+            raise ValueError(
+                f"Form {name!r} is a fit of item_model, whose parameters cannot be put on another scale. Fit "
+                "the forms together, with group= for the form, and read each form's score_table."
+            )
     banks = [item_bank(source) for source in sources.values()]
     size = min((bank.n_draws for bank in banks if bank.n_draws > 1), default=1)
     size = min(size, max_draws or size)
@@ -83,14 +100,16 @@ def paired_forms(
     for (name, source), bank in zip(sources.items(), banks, strict=True):
         draws = rng.permutation(np.resize(spaced(bank.n_draws, size), size))
         fit = source if isinstance(source, xr.DataTree) else None
-        forms.append(Form(name, bank.at(draws), fit, draws, _counts(source, bank)))
+        table = source if isinstance(source, ItemTable) else None
+        forms.append(Form(name, bank.at(draws), fit, table, draws, _counts(source, bank)))
     return forms
 
 
 def _counts(source: ItemSource, bank: ItemBank) -> Mapping[str, np.ndarray]:
     if not isinstance(source, xr.DataTree):
         return source.counts if isinstance(source, ItemTable) else {}
-    data, estimated = read_record(source).data, np.ptp(bank.item_means(bank.difficulty), axis=0) > 0
+    data = item_model_of(source).columns.by_item(read_record(source).data)
+    estimated = np.ptp(bank.item_means(bank.difficulty), axis=0) > 0
     return {
         item: np.bincount(scores[scores >= 0], minlength=size)
         for item, scores, size, free in zip(

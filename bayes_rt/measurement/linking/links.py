@@ -239,10 +239,6 @@ def link_forms(
     Returns
     -------
     dict of name to Link
-
-    Examples
-    --------
-    >>> links = link_forms({"2024": old, "2025": last, "2026": new}, "2024", chain=True)  # doctest: +SKIP
     """
     if not isinstance(forms, Mapping) or len(forms) < 2:
         raise ValueError("forms must be a dict of at least two names, each with its fit or item table.")

@@ -24,14 +24,22 @@ _LENGTHS = r"ability_sd|wle_se|wle_sd|link_error"
 def linked_items(link: Link) -> pd.DataFrame:
     """The `item_table` of the new form on the reference scale.
 
-    Each draw is moved by its own A and B, so the intervals hold the error of the link too.
-
-    Examples
-    --------
-    >>> linked_items(link(new, reference))[["item", "step", "difficulty"]]  # doctest: +SKIP
+    Each draw is moved by its own A and B, so the intervals hold the error of the link too. The table's
+    population is that of the new form, on the reference scale.
     """
     check_link(link)
-    return item_table(link.new.bank.rescaled(link.A_draws, link.B_draws), link.prob)
+    form = link.new
+    table = item_table(form.bank.rescaled(link.A_draws, link.B_draws), link.prob)
+    source = form.table if form.fit is None else form.fit
+    stated = {} if source is None else item_table(source)
+    # A table that states no population was calibrated in N(0, 1).
+    table["ability_mean"], table["ability_sd"] = link.B, link.A
+    for name in stated:
+        if name.startswith(("ability_mean", "ability_sd")):
+            table[name] = link.A * stated[name] + link.B * name.startswith("ability_mean")
+        elif name in ("scale", "count", "n_answered", "flag"):
+            table[name] = stated[name]
+    return table
 
 
 def _persons(scores: pd.DataFrame | ArrayLike) -> pd.DataFrame:
@@ -71,10 +79,6 @@ def linked_scores(link: Link, scores: pd.DataFrame | ArrayLike) -> pd.DataFrame:
         The same table with abilities, WLEs, plausible values and their errors converted, and with
         ``link_error``, the posterior SD of ``A * ability + B`` at each person's ability. All persons share
         that error, so it does not shrink in a mean. ``ability_sd`` and the interval include it.
-
-    Examples
-    --------
-    >>> linked_scores(link(new, reference), person_scores(new))  # doctest: +SKIP
     """
     check_link(link)
     table = _persons(scores)
@@ -160,17 +164,13 @@ def group_means(links: Link | Mapping[str, Link], *, anchors: str = "internal") 
         One row per ``form`` and ``group``, the reference first, with its size ``n``.
 
         - ``score_before``: the observed mean sum score on the group's own form, among those who answered
-          every scored item, and its standard error ``score_before_se``.
+          every scored item (with raters, by the mean rating), and its standard error ``score_before_se``.
         - ``score_after``: the mean sum score that the group would get on the reference form.
         - ``ability_before``, ``ability_after``: its mean on its own scale and on the reference's.
         - ``spread_after``: its SD on the reference scale.
         - ``score_gap``, ``ability_gap``: ``score_after`` and ``ability_after`` minus those of the first row.
 
         All but the first have _sd, _lower and _upper.
-
-    Examples
-    --------
-    >>> group_means(link_forms(fits, "A"), anchors="external")  # doctest: +SKIP
     """
     listed = list(links.values()) if isinstance(links, Mapping) and links else [links]
     checked = [check_link(each) for each in listed]
@@ -206,8 +206,10 @@ def group_means(links: Link | Mapping[str, Link], *, anchors: str = "internal") 
 
 def _observed_means(form: Form, fit: xr.DataTree, anchors: str) -> list[dict[str, object]]:
     data = read_record(fit).data
-    scores = data.scores[:, np.isin(data.items, scored_items(form, anchors).items)]
-    totals = pd.Series(scores.sum(1, dtype=float)).where((scores >= 0).all(1))
+    totals = pd.Series(np.zeros(len(data.persons)))
+    for item in np.flatnonzero(np.isin(data.base_items, scored_items(form, anchors).items)):
+        scores = pd.DataFrame(data.scores[:, data.item_of_column == item])
+        totals += scores.where(scores >= 0).mean(axis=1)
     groups = np.zeros(len(totals), int) if data.groups is None else data.groups
     parts = ((label, totals[groups == code]) for code, label in enumerate(data.group_labels or ["all"]))
     return [

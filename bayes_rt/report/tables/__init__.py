@@ -7,7 +7,7 @@ import xarray as xr
 from ...data import Responses, Trials, checked_keywords
 from ...measurement.population import population_table
 from ...measurement.summaries import DEFAULT_PROB, interval_ends
-from ...models.record import read_record
+from ...models.record import read_record, with_model
 from ...workflow.checking.posterior_checks import posterior_check
 from ...workflow.checking.prior_checks import prior_check
 from ...workflow.fitted import model_of
@@ -47,7 +47,8 @@ def result_tables(
     fit
         From `sample` or `load`.
     model
-        Your own PyMC model, whose fit gets predictive checks only with it.
+        Your own PyMC model, whose fit gets predictive checks only with it. A loaded fit of `item_model`
+        needs it too.
     hm_fit
         For a Bi-HM, a fit of `hm` whose time residuals are set beside its own.
     checks : bool
@@ -62,16 +63,13 @@ def result_tables(
     dict of name to DataFrame
         - Every fit: ``population``; ``prior_check`` and ``posterior_check``, each with its ``_rules``.
         - Tests: ``items``, ``persons``, ``reliability``, ``information``, ``item_fit``, ``observed_means``,
-          ``local_dependence`` and ``person_fit``. Bi-HM adds those of `dependence`, as ``dependence_items``
-          and so on.
+          ``local_dependence``, ``person_fit`` and ``score_table``; with groups ``dif``, with a key
+          ``distractors``, and with raters ``raters``. Bi-HM adds those of `dependence`, as
+          ``dependence_items`` and so on.
         - Trials: ``group_effects``, and for the mixture ``guess_probabilities`` and ``guessing_rates``.
-
-    Examples
-    --------
-    >>> tables = result_tables(fit)  # doctest: +SKIP
-    >>> brt.write_report(fit, "report.html", tables=tables)  # doctest: +SKIP
     """
     interval_ends(prob)
+    fit = with_model(fit, model)
     record = read_record(fit)
     seed = settled_seed(random_seed)
     split = verdict(fit).multimodal
