@@ -1,17 +1,19 @@
 """What a fit of trials says about single trials, persons and items."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...data import Trials, check_choice, checked_keywords
+from ...data import DataWarning, Trials, check_choice, checked_keywords
 from ...data.names import listing
 from ...models.record import Record, likelihood_draws, read_record, spaced
 from ...models.trial_family import trial_family
 from ..items.bank import check_max_draws
 from ..summaries import DEFAULT_PROB, interval_ends, summarise
+from .skew import doubt_about_guesses
 
 
 def mixture_record(fit: xr.DataTree) -> Record:
@@ -27,6 +29,15 @@ def _guesses(fit: xr.DataTree, record: Record, max_draws: int | None) -> Any:
     check_max_draws(max_draws)
     states = trial_family(record).guess_states(record.data, likelihood_draws(fit, max_draws))
     return (guess for _, guess in states)
+
+
+def _unless_doubtful(fit: xr.DataTree, record: Record, table: pd.DataFrame, **columns: Any) -> pd.DataFrame:
+    """Add columns about guesses, which are NaN if the data do not tell guesses from skew."""
+    if doubt := doubt_about_guesses(fit, record):
+        warnings.warn(doubt, DataWarning, stacklevel=4)
+    table = table.assign(**dict.fromkeys(columns, np.nan) if doubt else columns)
+    table.attrs["note"] = doubt
+    return table
 
 
 @checked_keywords
@@ -50,7 +61,7 @@ def guess_probabilities(fit: xr.DataTree, *, max_draws: int | None = 1000) -> pd
     -------
     DataFrame
         With the index of the fitted trials: the columns that the model used, ``p_guess``, and ``p_guess_sd``,
-        by how much it varies with the parameters.
+        by how much it varies with the parameters. Both are NaN where `guessing_rates` gives no rate.
 
     Examples
     --------
@@ -66,7 +77,7 @@ def guess_probabilities(fit: xr.DataTree, *, max_draws: int | None = 1000) -> pd
         gap = guess - mean
         mean += gap / count
         squares += gap * (guess - mean)
-    return frame.assign(p_guess=mean, p_guess_sd=np.sqrt(squares / max(count - 1, 1)))
+    return _unless_doubtful(fit, record, frame, p_guess=mean, p_guess_sd=np.sqrt(squares / max(count - 1, 1)))
 
 
 @checked_keywords
@@ -82,6 +93,10 @@ def guessing_rates(
 
     The rate is the mean of `guess_probabilities` over the person's trials. Its SD and interval hold the
     uncertainty of the parameters and that of each trial's state.
+
+    Where the data do not tell guesses from skew, the rates are NaN, and a `DataWarning` and ``attrs["note"]``
+    say why. That is so if over 5% of the trials would be guesses, and either one skewed distribution fits as
+    well or the guesses are as slow as the model allows. ``family="lognormal"`` is not put to this test.
 
     Parameters
     ----------
@@ -133,7 +148,7 @@ def guessing_rates(
         / sizes.to_numpy()
     )
     columns = summarise("guessing_rate", rates[:, 1], prob) | {"guessing_rate": rates[:, 0].mean(0)}
-    return sizes.to_frame("n_trials").assign(**columns)
+    return _unless_doubtful(fit, record, sizes.to_frame("n_trials"), **columns)
 
 
 @checked_keywords
