@@ -22,8 +22,7 @@ from .record import Record
 from .trial_family import trial_family
 from .trial_models import Predictors, crude_effects, effects_in_time, observe_trials
 
-# What one trial typically tells of each linear predictor, as a precision.
-_INFORMATION = {"engaged": 6.0, "guess": 1.0, "engagement": 0.04, "accuracy": 0.05}
+_TYPICAL_TRIALS = 32
 
 
 def _defaults(predictors: Predictors, engaged: OutcomeFamily) -> dict[str, Prior]:
@@ -69,6 +68,18 @@ def _at_means(data: Trials, name: str, coefficients: list[Any]) -> Any:
     return (pytensor.shared(data.predictors[name].matrix.mean(0)) * pt.stack(coefficients)).sum()
 
 
+def _information(data: Trials, engagement: list[Any], values: dict[str, Any]) -> dict[str, Any]:
+    """What one trial tells of each linear predictor, as a precision. Some is lost with its state."""
+    rows = np.random.default_rng(0).choice(data.predictors["engagement"].matrix, _TYPICAL_TRIALS)
+    engaged = pt.sigmoid(pytensor.shared(rows) @ pt.stack(engagement))
+    return {
+        "engaged": 0.8 * engaged.mean() / values["engaged_sigma"] ** 2,
+        "guess": 0.6 * (1 - engaged.mean()) / values["guess_sigma"] ** 2,
+        "engagement": 0.4 * (engaged * (1 - engaged)).mean(),
+        "accuracy": 0.05,
+    }
+
+
 def _model(record: Record, predictors: Predictors, **traits: Any) -> pm.Model:
     data, priors, parts = record.data, record.priors, predictors.coefficients
     with pm.Model():
@@ -97,7 +108,7 @@ def _model(record: Record, predictors: Predictors, **traits: Any) -> pm.Model:
 
         # Many trials pin down a person's effect plus its coefficient. Whitening undoes that tie where it is
         # linear, but guess_Intercept is sampled as a log gap, so its effects are estimated as a sum with it.
-        crude = crude_effects(data, _INFORMATION)
+        crude = crude_effects(data, _information(data, engagement, values))
         if tied := [
             n for n, name in enumerate(effect_names(data.groups)) if name.endswith("_guess_Intercept")
         ]:

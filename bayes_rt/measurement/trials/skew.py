@@ -94,8 +94,8 @@ def doubt_about_guesses(fit: xr.DataTree, record: Record) -> str:
         )
     elif _is_at_bound(*medians):
         reason = (
-            f"the second state is as slow as the model allows ({GUESS_RATIO:g} of the engaged median), so that "
-            "this bound sets its share"
+            f"the second state is as slow as the model allows ({GUESS_RATIO:g} of the engaged median), so "
+            "that this bound sets its share"
         )
     else:
         return ""

@@ -140,7 +140,7 @@ class GroupEffects:
         return order
 
     def sampled(self, priors: PriorTable, sd: Any, corr: Any, crude: Sequence[Sequence[Any]]) -> Any:
-        """A variable for each term, normal given the terms before it; returned as one vector.
+        """A variable for each term, normal given those made before it; returned as one vector.
 
         `crude` has each term's (estimate, precision) from the data, which sets how far it is centred. A term
         whose SD is fixed at 0 has no variable.
@@ -148,20 +148,22 @@ class GroupEffects:
         model, place = pm.modelcontext(None), {pair: n for n, pair in enumerate(self._pairs)}
         factors = [group.factor for group in self._groups for _ in group.terms]
         model.add_coords({group.factor: group.levels for group in self._groups})
+        place |= {(b, a): n for (a, b), n in place.items()}
+        names, key = effect_names(self._groups), free_name(priors, "sd")
         root: dict[Pair, Any] = {}
         standard: dict[int, Any] = {}
-        effects = [pt.zeros(0)]
-        for b, name in enumerate(effect_names(self._groups)):
-            key = free_name(priors, "sd")
+        effects = [pytensor.shared(np.zeros(len(model.coords[factor]))) for factor in factors]
+        # Intercepts are known best, and go first. A slope of which the data say little would otherwise be
+        # free to explain them, which makes a false mode at a correlation of 1.
+        for b in sorted(range(len(names)), key=lambda term: not names[term].endswith("Intercept")):
             if priors.get(f"{key}[{self._labels[b]}]", select_elements(priors[key], b)) == 0:
-                effects.append(pytensor.shared(np.zeros(len(model.coords[factors[b]]))))
                 continue
             earlier = [a for a in standard if (a, b) in place]
-            for a in earlier:
-                explained = sum(root[a, c] * root[b, c] for c in earlier if c < a)
+            for n, a in enumerate(earlier):
+                explained = sum(root[a, c] * root[b, c] for c in earlier[:n])
                 root[b, a] = (corr[place[a, b]] - explained) / root[a, a]
             root[b, b] = pt.sqrt(1 - sum(root[b, a] ** 2 for a in earlier)) if earlier else 1.0
             mean = sd[b] * sum(root[b, a] * standard[a] for a in earlier) if earlier else 0.0
-            effects.append(normal_effects(name, mean, sd[b] * root[b, b], factors[b], crude[b]))
-            standard[b] = (effects[-1] - mean) / (sd[b] * root[b, b])
-        return pt.concatenate(effects[1:] or effects)
+            effects[b] = normal_effects(names[b], mean, sd[b] * root[b, b], factors[b], crude[b])
+            standard[b] = (effects[b] - mean) / (sd[b] * root[b, b])
+        return pt.concatenate(effects) if effects else pt.zeros(0)
