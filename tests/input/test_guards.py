@@ -118,6 +118,13 @@ def test_codes_just_past_the_scale(read_scores, frame, codes, message):
     assert (read_scores(frame, categories=np.unique(frame)).scores >= 0).all()
 
 
+def test_one_stray_code_shows_among_many_persons():
+    frame = pd.concat([SCALE] * 40, ignore_index=True)
+    frame.iloc[1:13:2] = frame.iloc[1:13:2].mask(np.eye(6, dtype=bool), 6)
+    with pytest.raises(ValueError, match="who have 6 "):
+        brt.Responses.from_wide(frame, scores="q*")
+
+
 @pytest.mark.parametrize(
     "total", [SCALE.sum(axis=1), SCALE["q1"] + 6 - SCALE["q2"], SCALE.mean(axis=1).round(2)]
 )

@@ -116,7 +116,9 @@ def stamp_faults(times: np.ndarray, codes: np.ndarray, time_unit: str, who: str)
     A clock advances in fairly even steps. The gaps between sorted durations are often tiny, so a table
     that was merely sorted by time passes.
     """
-    series = pd.Series(times)
+    # A running clock shows in any few levels.
+    rows = np.flatnonzero(codes <= np.searchsorted(np.cumsum(np.bincount(codes)), 20_000))[:100_000]
+    series, codes = pd.Series(times[rows]), codes[rows]
     size = np.median(np.unique(codes, return_counts=True)[1]) if len(codes) else 0
     steps = series.groupby(codes).diff().dropna()
     if size < 4 or len(steps) < 20:

@@ -10,7 +10,7 @@ from ..value_labels import missing_labels
 from .scores import SCORE_ADVICE, Cells
 from .screening import item_rest
 
-_SAMPLED_CELLS = 2_000_000
+_SAMPLED_CELLS = 300_000
 # Totals of some of the items are sought by regression, up to this many items.
 _MOST_REGRESSORS = 300
 
@@ -77,27 +77,38 @@ def check_end_categories(
     tops = np.array([len(scales.get(item, ())) - 1 for item in items])
     if tops.max() < 2 or len(items) < 2:
         return
-    scores = scores[:: -(-scores.size // _SAMPLED_CELLS)]
-    signs = np.sign(np.nan_to_num(item_rest(scores)[0]))
+    sampled = np.arange(0, len(scores), -(-scores.size // _SAMPLED_CELLS))
+    signs = np.sign(np.nan_to_num(item_rest(scores[sampled])[0]))
     for top in np.unique(tops[tops >= 2]).tolist():
         alike = tops == top
-        codes = scales[items[alike.argmax()]]
+        codes, counts = scales[items[alike.argmax()]], np.bincount(scores[:, alike].ravel() + 1)[1:]
         ends = [(cut, 1) for cut in range(top - 1, max(top - 4, 0), -1)]
         for cut, side in ends + [(1, -1)] * (codes[0] == 0 and top >= 3):
-            beyond = alike & (scores >= 0) & (side * (scores.astype(np.int16) - cut) > 0)
-            if beyond.any() and _are_codes(scores, signs, beyond, alike, cut, side):
+            beyond = alike & (scores > cut if side > 0 else scores == 0)
+            if not (n_beyond := int(beyond.sum())):
+                continue
+            # Counts that hold up to one category and then all but vanish need less evidence.
+            drop = counts[cut] / n_beyond if cut >= 2 and 2 * counts[cut] >= counts[cut - 1] else 0
+            rows = np.union1d(sampled, np.flatnonzero(beyond.any(axis=1))[:200])
+            if _are_codes(scores[rows], signs, beyond[rows], alike, cut, side, drop):
                 strays = codes[cut + 1 :] if side > 0 else codes[:cut]
                 where = [item for item, has in zip(items, beyond.any(axis=0), strict=True) if has]
                 raise ValueError(
                     f"The scale seems to {'end' if side > 0 else 'start'} at {codes[cut]}: those who have "
-                    f"{listing(strays)} ({beyond.sum() / (alike & (scores >= 0)).sum():.2%} of the scores, "
+                    f"{listing(strays)} ({n_beyond / counts.sum():.2%} of the scores, "
                     f"in {listing(where, 3)}) do not score {'high' if side > 0 else 'low'} on the other "
                     f"items. {SCORE_ADVICE}"
                 )
 
 
 def _are_codes(
-    scores: np.ndarray, signs: np.ndarray, beyond: np.ndarray, alike: np.ndarray, cut: int, side: int
+    scores: np.ndarray,
+    signs: np.ndarray,
+    beyond: np.ndarray,
+    alike: np.ndarray,
+    cut: int,
+    side: int,
+    drop: float,
 ) -> bool:
     """Compare the cells `beyond` the category `cut` with those in it, by their persons' other scores."""
     trusted = (scores >= 0) & ~beyond
@@ -112,8 +123,5 @@ def _are_codes(
     fall = inner.mean() - outer.mean()
     evidence = fall / (sd * np.sqrt(1 / len(outer) + 1 / len(inner)))
     has_trend = inner.mean() > max(0.2, 4 / np.sqrt(len(inner))) * sd
-    # Counts that hold up to one category and then all but vanish need less evidence.
-    previous = (scores[:, alike] == cut - side).sum()
-    drop = len(inner) / beyond.sum() if cut >= 2 and 2 * len(inner) >= previous else 0
     needed = -0.5 if drop >= 100 else 0.5 if drop >= 50 else 1.5 if drop >= 15 else 3.5
     return bool(has_trend and evidence > needed and (drop >= 15 or fall > inner.mean() / 2))
