@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ..data import ItemDesign, Responses, check_choice, person_covariates, read_table
+from ..data import Design, ItemDesign, Responses, check_choice, person_covariates, read_table
 from .schema import Spec
 from .signatures import function_named, keys_of
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+type Source = Responses | pd.DataFrame | Design | ItemDesign
 
 
 def call(spec: Spec, table: str, *arguments: Any, **options: Any) -> Any:
@@ -44,7 +49,7 @@ def make_design(spec: Spec, size: int | Mapping[str, Any] | None = None) -> Any:
     return call(spec, "design", **options)
 
 
-def build_model(spec: Spec, source: Any, priors: Mapping[str, Any] | None = None) -> Any:
+def build_model(spec: Spec, source: Source, priors: Mapping[str, object] | None = None) -> "pm.Model":
     """The spec's model of some data or a design, with the spec's priors unless others are given."""
     options: dict[str, Any] = spec.checked.table("model") | spec.files("model")
     options["priors"] = spec.table("priors") if priors is None else priors
@@ -56,6 +61,7 @@ def build_model(spec: Spec, source: Any, priors: Mapping[str, Any] | None = None
         return call(spec, "model", trials=source, **options, **reading)
     if "contrasts" in options:
         persons = source.layout if isinstance(source, ItemDesign) else source
+        assert isinstance(persons, Responses)
         contrasts = options.pop("contrasts")
         options["covariates"] = person_covariates(persons, options["covariates"], contrasts=contrasts)
     return call(spec, "model", source, **options)
@@ -89,14 +95,14 @@ def simulated_data(spec: Spec) -> tuple[Responses | pd.DataFrame, pd.DataFrame]:
     return data, frame
 
 
-def record_of(model: Any) -> Any:
+def record_of(model: "pm.Model") -> Any:
     """What a model was built from."""
     from ..models.recipe import recipe_of
 
     return recipe_of(model).record
 
 
-def checked_study_model(spec: Spec, table: str, source: Any) -> Any:
+def checked_study_model(spec: Spec, table: str, source: Source) -> "pm.Model":
     """The model that a study fits, once the other priors of its table have been tried too."""
     options = spec.table(table)
     fitting = spec.table("priors") | options.get("fitting_priors", {})

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
 
 from .output import say
 
@@ -10,7 +9,7 @@ _CONNECT_SECONDS = 10
 
 
 @contextlib.contextmanager
-def cluster(address: str | None) -> Iterator[dict[str, Any]]:
+def cluster(address: str | None) -> Iterator[dict[str, object]]:
     """The settings that run a study on the Dask scheduler at this address, if one is given."""
     if address is None:
         yield {}

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -14,6 +14,10 @@ from .schema import Spec
 if TYPE_CHECKING:
     import pymc as pm
     from matplotlib.figure import Figure
+
+    from ..workflow.planning.plans import Plan
+    from ..workflow.studies.calibration import Calibration
+    from ..workflow.studies.factor_calibration import FactorCalibration
 
 
 def say(*lines: object) -> None:
@@ -39,7 +43,9 @@ def write_figure(folder: Folder, name: str, figure: "Figure") -> None:
     folder.write(f"{name}.png", functools.partial(figure.savefig, dpi=150))
 
 
-def write_study(folder: Folder, study: Any, name: str, figure: "Figure", verdict: str) -> None:
+def write_study(
+    folder: Folder, study: "Calibration | FactorCalibration | Plan", name: str, figure: "Figure", verdict: str
+) -> None:
     """Write a study's plot, as `name`.png, and its report, and finish the folder."""
     from ..report.writing import write_report
 

@@ -39,7 +39,7 @@ class Key:
         return not self.types or type(value) in self.types
 
     def describe(self) -> str:
-        return " or ".join(_WORDS[own] for own in self.types if own is not int or float not in self.types)
+        return " or ".join(_WORDS[kind] for kind in self.types if kind is not int or float not in self.types)
 
 
 def function_named(name: str) -> Callable:

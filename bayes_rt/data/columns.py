@@ -20,7 +20,7 @@ _SPREADSHEET_ERRORS = ("#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!")
 _NO_LABEL = ("null", "undefined", "nan", "<na>", "#n/a", "#null!")
 
 
-def as_list(value: Any) -> list[Any]:
+def as_list(value: object) -> list[Any]:
     """Let one value stand for a list of one, and None for an empty list."""
     if isinstance(value, Mapping):
         raise TypeError(f"Expected a value or a list of values, not the mapping {value!r}.")
@@ -38,7 +38,7 @@ def _folded(name: object) -> str:
     return clean_text(str(name)).casefold()
 
 
-def checked_frame(frame: Any) -> pd.DataFrame:
+def checked_frame(frame: object) -> pd.DataFrame:
     """Check that `frame` is a table with rows, and give it text column names without stray spaces."""
     if not isinstance(frame, pd.DataFrame):
         raise TypeError(
@@ -70,7 +70,7 @@ def find_column(columns: Iterable[str], name: object, argument: str, kind: str =
 
 def find_columns(
     columns: Iterable[str],
-    names: Iterable[Any],
+    names: Iterable[object],
     argument: str,
     kind: str = "column",
     *,
@@ -180,7 +180,7 @@ def _keys_like(columns: list[str], others: dict[str, str]) -> dict[str, str]:
     return max(keyed, key=lambda keys: (len(keys.keys() & others.keys()), len(keys)), default={})
 
 
-def as_code(value: Any) -> Code | None:
+def as_code(value: object) -> Code | None:
     """Put a cell or a declared code in one form: a number if it is one, else text; None if blank."""
     if pd.isna(value) or (text := clean_text(str(value))) == "":
         return None
@@ -199,7 +199,7 @@ def code_key(code: Code) -> Code:
     return unicodedata.normalize("NFKC", code).casefold() if isinstance(code, str) else code
 
 
-def as_codes(values: Any) -> tuple[Code, ...]:
+def as_codes(values: object) -> tuple[Code, ...]:
     """The declared codes of an argument such as missing_scores=."""
     return tuple(code for value in as_list(values) if (code := as_code(value)) is not None)
 
@@ -266,7 +266,7 @@ def read_labels(column: pd.Series, role: str, *, sort: bool = False) -> tuple[np
         rows = column.index[codes < 0]
         raise ValueError(
             f"The {role} {column.name!r} is missing in {counted(len(rows), 'row')} ({listing(rows, 5)}). "
-            "Fill it in, or leave those rows out."
+            "Fill it in, or leave those rows out, as keep= and drop= in read_table do."
         )
     if sort and not is_categorical and column.dtype.kind not in "biuf" and labels.dtype.kind not in "iu":
         order = sorted(range(len(labels)), key=[natural_key(label) for label in labels].__getitem__)
@@ -277,7 +277,7 @@ def read_labels(column: pd.Series, role: str, *, sort: bool = False) -> tuple[np
     return codes.astype(np.int64), labels
 
 
-def natural_key(label: str) -> list[Any]:
+def natural_key(label: str) -> list[int | str]:
     """Sort Q2 before Q10."""
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", label.casefold()))]
 

@@ -5,7 +5,6 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable
 from numbers import Integral, Real
-from typing import Any
 
 
 def listing(values: Iterable[object], limit: int = 8) -> str:
@@ -70,13 +69,13 @@ def checked_keywords[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     return checked
 
 
-def whole_number(name: str, value: Any, least: int = 1) -> int:
+def whole_number(name: str, value: object, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return int(value)
 
 
-def check_share(name: str, value: Any, example: object) -> None:
+def check_share(name: str, value: object, example: object) -> None:
     """Refuse anything but a number strictly between 0 and 1."""
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise ValueError(f"{name} must lie between 0 and 1, such as {example}, not {value!r}.")

@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
 
+# Positions, a mask or a slice.
+type Rows = np.ndarray | list[int] | slice
+
 
 def freeze(record: object, **dtypes: DTypeLike) -> None:
     """Replace the named fields of a frozen dataclass by read-only views of the given types."""

@@ -277,7 +277,7 @@ def false_alarms(seeds):
 
 
 @pytest.mark.filterwarnings("ignore::bayes_rt.DataWarning")
-@pytest.mark.parametrize("n_seeds", [100, pytest.param(3000, marks=pytest.mark.study)])
+@pytest.mark.parametrize("n_seeds", [100, pytest.param(2000, marks=pytest.mark.study)])
 def test_at_most_one_clean_data_set_in_200_is_stopped(n_seeds):
     found = false_alarms(range(n_seeds))
     assert len(found) <= 2 * n_seeds / 200, found

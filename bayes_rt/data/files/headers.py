@@ -61,7 +61,9 @@ def _without_other_headers(grid: pd.DataFrame, notes: list[str]) -> pd.DataFrame
     again = np.ones(len(body), bool)
     for _, column in body.items():
         again &= column.isin(names).to_numpy() if again.any() else False
-    starts = [k for k in np.flatnonzero(again) if sorted(body.iloc[k]) == sorted(names) and len(names) > 1]
+    starts = [
+        k for k in np.flatnonzero(again).tolist() if sorted(body.iloc[k]) == sorted(names) and len(names) > 1
+    ]
     if not starts and not ends.any():
         return body
     notes.append(
@@ -86,7 +88,7 @@ def named_columns(
         names = list(grid.iloc[0]) if header else [f"V{k + 1}" for k in range(grid.shape[1])]
     if len(names) != grid.shape[1]:
         raise ValueError(f"names= has {counted(len(names), 'name')} for {counted(grid.shape[1], 'column')}.")
-    columns = {}
+    columns: dict[str, pd.Series] = {}
     for k, name in enumerate(names):
         column = body[k].cat.remove_unused_categories()
         if name in columns and not columns[name].astype("str").equals(column.astype("str")):

@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -10,7 +9,7 @@ import pandas as pd
 _FORMULA = re.compile(r"'*\s*[=+@-]")
 
 
-def _guarded(cell: Any) -> Any:
+def _guarded(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
@@ -25,8 +24,8 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         table = table.reset_index()
     safe = pd.DataFrame(
         {
-            name: own.astype(object).map(_guarded) if own.dtype.kind == "O" else own
-            for name, own in table.items()
+            name: column.astype(object).map(_guarded) if column.dtype.kind == "O" else column
+            for name, column in table.items()
         }
     )
     # Without the byte-order mark, Excel reads UTF-8 in the system's own encoding.

@@ -18,7 +18,7 @@ from .headers import below_title, check_last_row, named_columns, starts_with_nam
 from .rows import RowFilter, chosen_rows
 from .sources import JSON, TYPED, WORKBOOKS, Source, decode, file_labels, find_files, format_of, is_one_file
 from .typed import read_typed
-from .workbooks import check_cells, sheet_grid
+from .workbooks import Faults, check_cells, sheet_grid
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,8 @@ def _read_file(path: Path, options: _FileOptions, notes: list[str]) -> pd.DataFr
         frame.attrs = {"value_labels": labels} if labels else {}
         return frame
     header, names, widths, skip = options.header, options.names, options.widths, options.skip
-    separator, faults = options.separator, {}
+    separator = options.separator
+    faults: Faults = {}
     if format_of(path) in WORKBOOKS:
         grid, faults = sheet_grid(path, options.sheet, notes)
         grid = tidy(grid.iloc[skip:], notes).iloc[: -options.footer if options.footer else None]

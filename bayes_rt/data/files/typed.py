@@ -61,7 +61,7 @@ def _read_labelled(path: Path, encoding: str | None, labels: ValueLabels) -> pd.
         frame = pd.DataFrame(read(path, encoding=encoding)[0])
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise _unreadable(path, error) from None
-    labels.update(meta.variable_value_labels)
+    labels.update({name: dict(named.items()) for name, named in meta.variable_value_labels.items()})
     # Stata's whole numbers come as objects where some are missing.
     return frame.infer_objects()
 

@@ -12,7 +12,7 @@ import xarray as xr
 
 from ..columns import Code
 from ..names import whole_number
-from ..records import freeze, storable, text_array
+from ..records import Rows, freeze, storable, text_array
 from .coding import Coding
 from .ratings import Ratings, rotating_raters
 
@@ -118,7 +118,7 @@ class ResponseArrays:
         coding = replace(self.coding, key=(), options=())
         return replace(self, scores=scores, times=times, options=None, coding=coding, alerts=(), notes=())
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: Rows) -> Self:
         """Select persons by position, mask or slice, with no checks."""
         return replace(
             self,

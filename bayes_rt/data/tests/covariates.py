@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from ..columns import checked_frame, find_column, label_position, matching, read
 from ..contrasts import Contrast, check_rank, is_factor, numeric_predictor, read_factor, term_names
 from ..guards.codes import check_codes
 from ..names import checked_keywords, counted, listing
-from ..records import freeze, text_array
+from ..records import Rows, freeze, text_array
 from ..value_labels import labelled
 from .responses import Responses
 
@@ -73,13 +72,13 @@ class Covariates:
         head = f"Covariates of {counted(len(self.matrix), 'person')}: {listing(self.names, 30)}"
         return "\n  ".join([head, *lines])
 
-    def take(self, rows: Any) -> "Covariates":
+    def take(self, rows: Rows) -> "Covariates":
         """Select persons by position, mask or slice."""
         return replace(self, matrix=self.matrix[rows])
 
     def apply(self, new: Responses, covariates: pd.DataFrame | pd.Series | None = None) -> "Covariates":
         """Code new persons the same way, from their own columns or from `covariates`."""
-        frame = _own_columns(new) if covariates is None else by_person(new, covariates)
+        frame = _person_columns(new) if covariates is None else by_person(new, covariates)
         blocks = []
         for name, contrast in (self.coding or dict.fromkeys(self.names)).items():
             if not matching(frame.columns, name):
@@ -124,7 +123,7 @@ def person_covariates(
     data: Responses,
     covariates: pd.DataFrame | pd.Series | Covariates | str | Sequence[str],
     *,
-    contrasts: Mapping[str, Any] | None = None,
+    contrasts: Mapping[str, object] | None = None,
 ) -> Covariates:
     """Check and code person-level predictors.
 
@@ -158,8 +157,8 @@ def person_covariates(
     elif isinstance(covariates, np.ndarray) and covariates.dtype.kind in "biuf":
         raise TypeError("covariates= needs names: give a DataFrame, a Series, or names of columns.")
     else:
-        own = _own_columns(data)
-        frame = own[select(own.columns, covariates, "covariates", "person-level column")]
+        available = _person_columns(data)
+        frame = available[select(available.columns, covariates, "covariates", "person-level column")]
     if frame.columns.empty:
         raise ValueError("covariates= has no columns.")
     frame = frame.assign(**{name: labelled(frame, name) for name in frame.columns})
@@ -179,7 +178,7 @@ def person_covariates(
     return coded
 
 
-def _own_columns(data: Responses) -> pd.DataFrame:
+def _person_columns(data: Responses) -> pd.DataFrame:
     if data.person_columns is None:
         return pd.DataFrame(index=data.persons)
     return data.person_columns.set_axis(data.persons)

@@ -1,6 +1,7 @@
 """Code and check the scores and times of a frame."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -79,7 +80,7 @@ def read_long(frame: pd.DataFrame, names: dict[str, str | None], options: Option
 
 
 def _start(
-    frame: Any, names: dict[str, str | None], options: Options, timed: bool
+    frame: pd.DataFrame, names: dict[str, str | None], options: Options, timed: bool
 ) -> tuple[pd.DataFrame, Coding]:
     frame = checked_frame(frame)
     if timed:
@@ -115,7 +116,7 @@ def _start(
     return frame, Coding(missing_scores=missing_scores, missing_times=missing_times, **found)
 
 
-def with_index_columns(frame: pd.DataFrame, names: Any) -> pd.DataFrame:
+def with_index_columns(frame: pd.DataFrame, names: Iterable[str | None]) -> pd.DataFrame:
     """Let a named level of the index serve as a column."""
     wanted = [n for n in names if n is not None and n in frame.index.names and n not in frame.columns]
     return frame.assign(**{name: frame.index.get_level_values(name) for name in wanted})

@@ -112,7 +112,7 @@ def choose_scales(
     return {item: scales[item] for item in counts}
 
 
-def _declared(categories: Any, skipped: set[Code]) -> tuple[Code, ...]:
+def _declared(categories: object, skipped: set[Code]) -> tuple[Code, ...]:
     codes = as_codes(categories)
     keys = {code_key(code) for code in codes}
     if isinstance(categories, set | frozenset) or len(keys) < max(len(as_list(categories)), 2):

@@ -49,10 +49,10 @@ def item_rest(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     correlation = np.full(z.shape[1], np.nan)
     for j in np.flatnonzero(varies):
         rows = scores[:, j] >= 0
-        own = z[rows, j]
-        rest = total[rows] - signs[j] * own
+        item = z[rows, j]
+        rest = total[rows] - signs[j] * item
         if (spread := np.linalg.norm(rest - rest.mean())) > 1e-4:
-            correlation[j] = own @ rest / spread
+            correlation[j] = item @ rest / spread
     # An adaptive test holds everyone near half right, which makes many of these correlations negative.
     has_factor &= is_dense or 3 * (correlation < 0).sum() < (correlation > 0).sum()
     return correlation, has_factor & (correlation < -0.1) & (correlation * np.sqrt(n) < -2.5)
