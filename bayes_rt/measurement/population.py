@@ -60,8 +60,8 @@ def population_draws(fit: xr.DataTree) -> Iterator[tuple[str, np.ndarray]]:
     posterior = fit["posterior"].to_dataset()
     for name, variable in posterior.items():
         # A builder's other form of a parameter, or a part of one, is shown under the parameter's name.
-        whole = split_element(stated_name(str(name)))[0]
-        if units.intersection(variable.dims) or (record.builder and whole != name and whole in posterior):
+        is_internal = stated_name(str(name)) != name or split_element(str(name))[0] in set(posterior) - {name}
+        if units.intersection(variable.dims) or (record.builder and is_internal):
             continue
         variable = variable.transpose(..., "chain", "draw")
         labels = itertools.product(*(map(str, variable[dim].values) for dim in variable.dims[:-2]))

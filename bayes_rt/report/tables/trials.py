@@ -6,11 +6,13 @@ import xarray as xr
 from ...measurement.trials.tables import group_effects, guess_probabilities, guessing_rates
 from ...models.record import Record
 from ...models.trial_family import trial_family
+from .conditions import condition_tables
 from .frames import Tables
 
 
 def trial_tables(fit: xr.DataTree, record: Record, prob: float, seed: int) -> Tables:
-    factors, tables = [group.factor for group in record.data.groups], {}
+    factors = [group.factor for group in record.data.groups]
+    tables = condition_tables(fit, record.data, prob, seed)
     if factors:
         tables["group_effects"] = group_effects(fit, prob=prob, random_seed=seed)
     if trial_family(record).guesses:
