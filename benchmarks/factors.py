@@ -1,12 +1,16 @@
 """The cost of Bayes factors, sensitivity curves, plans and calibration, once compiled."""
 
+import functools
 import importlib.util
+import json
+import os
 import shutil
 import subprocess
 
 import numpy as np
 import pymc as pm
 import real_data
+from gg05 import gg05_rc
 from measuring import HERE, in_new_process, reference_data, timed
 
 import bayes_rt as brt
@@ -31,6 +35,61 @@ def gibsonwu():
         command, capture_output=True, text=True, check=True
     ).stdout.split()
     yield f"brms: BF10 = {factor}, {seconds} CPU s: ours is {float(seconds) / cpu:.0f}x cheaper"
+
+
+def gg05(family):
+    """Side by side with brms if BAYES_RT_RUN_BRMS is set, and else against the reference file's times."""
+    model = gg05_rc(reference_data(), family)
+    brt.bayes_factor(model, {"x": 0}, random_seed=0)
+    runs = [
+        timed(brt.bayes_factor, model, {"x": 0}, mcse=0.015, cores=1, random_seed=seed)
+        for seed in range(1, 9)
+    ]
+    logs, cpu = np.array([run[0].log_bf10 for run in runs]), np.mean([run[1] for run in runs])
+    yield (
+        f"BF10 = {np.exp(logs.mean()):.3f} ({runs[0][0].method}); one run's log has a stated error of "
+        f"{np.mean([run[0].mcse for run in runs]):.3f} and an "
+        f"SD of {logs.std(ddof=1):.3f}; {cpu:.2f} CPU s, the mean of 8"
+    )
+    stored = json.loads((reference_data() / "gg05_rc_brms.json").read_text())[family]
+    seconds = stored["h1"]["cpu_seconds"] + stored["h0"]["cpu_seconds"]
+    yield (
+        f"brms, as stored: BF10 = {np.mean(stored['bf10']):.3f}, three bridges of one fit with an SD of "
+        f"{np.log(stored['bf10']).std(ddof=1):.3f}; {seconds:.0f} CPU s: ours is {seconds / cpu:.0f}x cheaper"
+    )
+    if os.environ.get("BAYES_RT_RUN_BRMS"):
+        command = ["Rscript", HERE / "peers" / "brms_gg05.R", reference_data() / "gg05_rc.csv", family]
+        seconds, factor, error = map(float, subprocess.check_output(command, text=True).split()[-3:])
+        yield (
+            f"brms, here: BF10 = {factor:.3f}, stated error {error:.3f}; "
+            f"{seconds:.0f} CPU s: ours is {seconds / cpu:.0f}x cheaper"
+        )
+
+
+def growth():
+    """Simulated at about the estimates of gg05_rc, three data sets at each size."""
+    families = {
+        "bernoulli": ({}, {"Intercept": 2.3, "x": 0.2, "sd": [0.35, 0.6, 1.2, 0.5]}),
+        "shifted_lognormal": (
+            {"time_unit": "ms"},
+            {"Intercept": 5.4, "x": 0.05, "sigma": 0.5, "shift": 110, "sd": [0.5, 0.3, 0.05, 0.12]},
+        ),
+    }
+    for family, (options, truth) in families.items():
+        build = functools.partial(brt.mixed_model, "y ~ x + (x|subj) + (x|item)", family=family, **options)
+        costs = {}
+        for subjects in (40, 40, 400):  # the first pass compiles
+            design = build(brt.latin_square(subjects=subjects, items=16, conditions={"x": [-0.5, 0.5]}))
+            models = [
+                build(brt.simulate(design, truth | {"corr": 0}, random_seed=seed)) for seed in (1, 2, 3)
+            ]
+            costs[subjects] = np.mean(
+                [timed(brt.bayes_factor, model, {"x": 0}, cores=1, random_seed=1)[1] for model in models]
+            )
+        yield (
+            f"{family}: {costs[40]:.2f} CPU s at 40 x 16 and "
+            f"{costs[400]:.2f} at 400 x 16: {costs[400] / costs[40]:.1f} times"
+        )
 
 
 def plan():
@@ -88,6 +147,9 @@ def memory():
 
 CASES = {
     "gibsonwu": gibsonwu,
+    "gg05_bernoulli": functools.partial(gg05, "bernoulli"),
+    "gg05_shifted": functools.partial(gg05, "shifted_lognormal"),
+    "growth": growth,
     "plan": plan,
     "calibration": calibration,
     "simuk": against_simuk,

@@ -9,7 +9,7 @@ import xarray as xr
 
 from ..data import Responses, Trials
 from ..models.builders import rebuild
-from ..models.recipe import Arrays, Recipe, recipe_of
+from ..models.recipe import Arrays, Family, Recipe, recipe_of
 from ..models.record import LIKELIHOOD_GROUP, spaced, with_model
 
 
@@ -31,6 +31,14 @@ def model_of(fit: xr.DataTree, model: pm.Model | None) -> pm.Model:
     return model
 
 
+def family_of(model: pm.Model) -> Family:
+    """What a builder's model does with data."""
+    family = recipe_of(model).family
+    if family is None:
+        raise ValueError("This needs a model as a bayes_rt builder made it.")
+    return family
+
+
 def posterior_draws(group: Any, names: Iterable[str], most: int | None = None) -> Arrays:
     """Variables of a fit's group with chains joined into one leading axis, evenly thinned."""
     kept = np.divmod(spaced(group.sizes["chain"] * group.sizes["draw"], most), group.sizes["draw"])
@@ -43,7 +51,7 @@ def element_names(variable: xr.DataArray) -> list[str]:
     if not labels:
         return [str(variable.name)]
     return [
-        f"{variable.name}[{', '.join(str(own[n]) for own, n in zip(labels, place, strict=True))}]"
+        f"{variable.name}[{', '.join(str(axis[n]) for axis, n in zip(labels, place, strict=True))}]"
         for place in np.ndindex(*map(len, labels))
     ]
 

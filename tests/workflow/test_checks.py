@@ -36,6 +36,12 @@ MODELS = {
     "lognormal": lambda **p: brt.mixed_model(FORMULA, SQUARE, time_unit="ms", **p),
     "normal times": lambda **p: brt.mixed_model(FORMULA, SQUARE, family="normal", time_unit="ms", **p),
     "normal": lambda **p: brt.mixed_model(FORMULA, SQUARE, family="normal", **p),
+    "shifted": lambda **p: brt.mixed_model(FORMULA, SQUARE, family="shifted_lognormal", time_unit="ms", **p),
+    "censored": lambda **p: brt.mixed_model(FORMULA, SQUARE, time_unit="ms", time_limit=2000, sigma="x", **p),
+    "bernoulli": lambda **p: brt.mixed_model(FORMULA, SQUARE, family="bernoulli", **p),
+    "joint": lambda **p: brt.joint_model(
+        SQUARE, time=FORMULA, accuracy="acc ~ x + (1|subj)", time_unit="ms", **p
+    ),
     "mixture": lambda **p: brt.guessing_mixture(SQUARE, time_unit="ms", **MIXTURE, **p),
     "mixture of times": lambda **p: brt.guessing_mixture(SQUARE, time_unit="s", **p),
 }
@@ -67,6 +73,7 @@ def test_default_priors_pass(name):
         ("hm in ms", {"time_intensity": Prior("Normal", mu=20, sigma=1)}, "time limit"),
         ("lognormal", {"Intercept": WIDE}, "under 50 ms"),
         ("lognormal", {"x": WIDE}, "100 times"),
+        ("bernoulli", {"Intercept": Prior("Normal", mu=0, sigma=100)}, "nearly the same"),
         ("mixture", {"guess_sigma": 1e4, "engaged_sigma": 1e4}, "over 5 minutes"),
     ],
 )
@@ -233,9 +240,9 @@ def test_an_interaction_and_a_column_that_the_model_lacks_are_found():
     by_half = {"by half": lambda frame: frame.groupby("half")["rt"].mean()}
     check = brt.posterior_check(fit, by=trials["half"][::-1], statistics=by_half, random_seed=1)
     cells = trials.groupby(["a", "b"])["rt"].median()
-    interaction = row(check, "difference in median of rt (ms)", "a x b", "(0.5 - -0.5) x (0.5 - -0.5)")
+    interaction = row(check, "difference in median of rt (ms)", "a x b", "(0.5 - (-0.5)) x (0.5 - (-0.5))")
     assert interaction["misfit"] and interaction["observed"] == pytest.approx(cells @ [1, -1, -1, 1])
-    assert not row(check, "difference in median of rt (ms)", "a", "0.5 - -0.5")["misfit"]
+    assert not row(check, "difference in median of rt (ms)", "a", "0.5 - (-0.5)")["misfit"]
     assert row(check, "difference in mean of rt (ms)", "half", "same - other")["misfit"]
     assert row(check, "by half", "half", "same")["observed"] == trials.query("a == b")["rt"].mean()
     assert len(brt.plot_check(check, statistics="density").axes) == 2

@@ -71,3 +71,13 @@ def test_a_mixture_s_person_effects_are_neither_scaled_nor_counted_as_parameters
     assert brt.posterior_check(fit, random_seed=1).passed
     row = brt.compare({"mixture": fit}).iloc[0]
     assert "do not apply" in row["note"] and math.isnan(row["AIC"]) and row["unit"] == "trial"
+
+
+def test_the_offsets_of_a_non_centred_hierarchy_are_part_of_the_model():
+    rng, groups = np.random.default_rng(1), np.arange(40) % 8
+    with pm.Model() as model:
+        effects = pm.Normal("offsets", shape=8)[groups] * pm.HalfNormal("tau")
+        linear = rng.normal(size=(40, 2)) @ pm.Normal("slopes", shape=2)
+        pm.Normal("y", effects + linear, 1, observed=rng.normal(size=40))
+    fit = brt.sample(model, draws=200, cores=1, random_seed=1)
+    assert brt.prior_sensitivity(fit, model=model).scaled == ("tau", "slopes")

@@ -200,7 +200,7 @@ def _(data: Trials, is_design: bool) -> list[Rule]:
                 "data sets have under a quarter of the trials correct",
                 0.5,
                 lambda simulated: simulated.correct.mean() < 0.25,
-                "Raise the prior of p_correct.",
+                "Raise the prior of p_correct, or of the accuracy's intercept.",
             )
         )
     return rules

@@ -12,9 +12,9 @@ import xarray as xr
 from ...data import Responses, checked_keywords
 from ...data.names import brief, listing, whole_number
 from ...measurement.summaries import DEFAULT_PROB, interval_ends
-from ...models.recipe import Arrays, Recipe, recipe_of
+from ...models.recipe import Arrays, recipe_of
 from ...models.record import LIKELIHOOD_GROUP, likelihood_draws, pick
-from ..fitted import caveats, model_of, posterior_draws
+from ..fitted import caveats, family_of, model_of, posterior_draws
 from ..resources import settled_seed
 from ..simulation import Simulator
 from .densities import Densities
@@ -28,15 +28,15 @@ from .statistics import Statistic
 _LATENT_BATCH = 50
 
 
-def _replicates(whole: Recipe, part: Recipe, draws: Arrays, rng: np.random.Generator) -> Iterator[Any]:
+def _replicates(whole: pm.Model, part: pm.Model, draws: Arrays, rng: np.random.Generator) -> Iterator[Any]:
     """A data set for each draw. Left-out persons are new, but a trial comes from its own fitted person."""
-    assert whole.family is not None and part.family is not None
+    family, (fitted, checked) = family_of(part), (recipe_of(model).record.data for model in (whole, part))
     for start in range(0, len(next(iter(draws.values()))), _LATENT_BATCH):
         batch = pick(draws, slice(start, start + _LATENT_BATCH))
-        if whole.family.unit != "person":
-            batch |= whole.family.draw_latent(whole.record.data, batch, rng)
+        if family.unit != "person":
+            batch |= family.draw_latent(fitted, batch, rng)
         for n in range(len(next(iter(batch.values())))):
-            yield part.family.simulate(part.record.data, pick(batch, n), rng)[0]
+            yield family.simulate(checked, pick(batch, n), rng)[0]
 
 
 def _adjusted(statistics: list[Statistic], values: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[slice]]:
@@ -130,7 +130,7 @@ def posterior_check(
     draws = pick(draws, np.arange(n_simulations) % len(next(iter(draws.values()))))
     part, columns, notes = bounded(model, by, rng)
     if built:
-        simulated = _replicates(recipe_of(model), recipe_of(part), draws, rng)
+        simulated = _replicates(model, part, draws, rng)
     else:
         simulator = Simulator(model)
         simulated = (outcomes_in(simulator(rng, pick(draws, n))) for n in range(n_simulations))

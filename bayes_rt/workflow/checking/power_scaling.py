@@ -1,5 +1,6 @@
 """How far a posterior depends on its priors, by power-scaling."""
 
+import itertools
 import logging
 import math
 import warnings
@@ -16,7 +17,10 @@ import xarray as xr
 from arviz_stats import psense, psense_summary
 from pymc.logprob.basic import conditional_logp
 from pytensor.graph.replace import vectorize_graph
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.scalar import Mul
+from pytensor.tensor.math import Dot
+from pytensor.tensor.random.basic import NormalRV
 from scipy.stats import zscore
 
 from ...backend.graphs import Program
@@ -73,11 +77,40 @@ class PriorSensitivity:
         return "\n".join([head, *(f"- {line}" for line in (*self.findings, *self.notes)), largest])
 
 
+def _scaled_offsets(model: pm.Model) -> set[str]:
+    """Standard normal vectors that another parameter multiplies: a hierarchy in its non-centred form."""
+    free, offsets = set(model.free_RVs), set()
+    for node in toposort([*model.observed_RVs, *model.potentials]):
+        if isinstance(getattr(node.op, "scalar_op", None), Mul) or isinstance(
+            getattr(node.op, "core_op", node.op), Dot
+        ):
+            factors = [free.intersection(ancestors([factor], blockers=free)) for factor in node.inputs]
+            for sources, others in itertools.permutations(factors, 2):
+                # What multiplies is a spread if it is no normal vector itself, as a slope or an ability is.
+                if (
+                    len(sources) == 1
+                    and others
+                    and not any(rv.ndim and isinstance(rv.owner.op, NormalRV) for rv in others)
+                ):
+                    offsets |= {rv.name for rv in sources if rv.ndim and _is_standard_normal(rv)}
+    return offsets
+
+
+def _is_standard_normal(rv: pt.TensorVariable) -> bool:
+    if not isinstance(rv.owner.op, NormalRV):
+        return False
+    mean, sd = (
+        pt.get_underlying_scalar_constant_value(part, raise_not_constant=False)
+        for part in rv.owner.op.dist_params(rv.owner)
+    )
+    return bool(mean == 0 and sd == 1)
+
+
 def _top_level(model: pm.Model) -> list[str]:
     """The variables whose priors are stated outright, and not through other variables."""
     recipe = recipe_of(model)
     free = set(model.free_RVs)
-    persons = sampled_persons(model)
+    persons = sampled_persons(model) | (set() if recipe.builder else _scaled_offsets(model))
     return [
         rv.name
         for rv in model.free_RVs
@@ -95,11 +128,17 @@ def _log_densities(model: pm.Model, draws: Arrays, scaled: Sequence[str]) -> np.
     likelihood = sum(term.sum() for term in [*(terms[value] for value in observed.values()), *potentials])
     batched = {rv: pt.tensor(dtype=rv.dtype, shape=(None, *rv.type.shape)) for rv in model.free_RVs}
     outputs = [*(terms[values[model[name]]].sum() for name in scaled), pt.as_tensor(likelihood)]
-    program = Program(vectorize_graph(outputs, {values[rv]: own for rv, own in batched.items()}))
+    program = Program(
+        vectorize_graph(outputs, {values[rv]: batch_input for rv, batch_input in batched.items()})
+    )
     parts = []
     for start in range(0, len(next(iter(draws.values()))), _BATCH):
         batch = pick(draws, slice(start, start + _BATCH))
-        parts.append(np.broadcast_arrays(*program({own: batch[rv.name] for rv, own in batched.items()})))
+        parts.append(
+            np.broadcast_arrays(
+                *program({batch_input: batch[rv.name] for rv, batch_input in batched.items()})
+            )
+        )
     return np.hstack(parts)
 
 
@@ -159,7 +198,7 @@ def prior_sensitivity(
         Needed only for the fit of your own PyMC model.
     priors
         The variables whose priors to scale. By default these are the top-level ones: the distributions of
-        items and persons around their means belong to the model, and stay as they are.
+        items and persons around their means belong to the model, centred or not, and stay as they are.
     threshold
         The sensitivity from which a change matters.
 
@@ -179,7 +218,7 @@ def prior_sensitivity(
     draws = posterior_draws(posterior, map(str, posterior.data_vars), _MOST_DRAWS)
     *log_priors, log_likelihood = _log_densities(model, draws, scaled)
     # A power leaves a flat prior as it is.
-    moving = {name: own for name, own in zip(scaled, log_priors, strict=True) if np.ptp(own) > 1e-9}
+    moving = {name: logs for name, logs in zip(scaled, log_priors, strict=True) if np.ptp(logs) > 1e-9}
     if not moving or not np.ptp(log_likelihood):
         raise ValueError(
             "There is nothing to scale: the priors, or the likelihood, are the same at all draws."
@@ -188,7 +227,7 @@ def prior_sensitivity(
     persons = sampled_persons(model)
     shown = [name for name in draws if name not in persons]
     parameters = np.hstack([draws[name].reshape(len(log_likelihood), -1) for name in shown]).astype(float)
-    labels = np.array([(name, own) for name in shown for own in element_names(posterior[name])])
+    labels = np.array([(name, label) for name in shown for label in element_names(posterior[name])])
     varies = np.isfinite(parameters).all(0) & (parameters != parameters[0]).any(0)
     parameters = parameters[:, varies]
     labels = labels[varies]
@@ -209,7 +248,7 @@ def prior_sensitivity(
     table["diagnosis"] = np.where(flagged, np.where(table["likelihood"] >= threshold, both, alone), "")
     table["most_sensitive_to"] = ""
     if flagged.any():
-        each = [sensitivity(parameters[:, flagged], own) for own in moving.values()]
+        each = [sensitivity(parameters[:, flagged], logs) for logs in moving.values()]
         table.loc[flagged, "most_sensitive_to"] = np.array(list(moving))[np.argmax(each, axis=0)]
     findings = _findings(table, labels[:, 0].tolist())
     return PriorSensitivity(table, findings, caveats(fit), tuple(moving), threshold, noise)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from ...data import checked_keywords
+from ...data import Trials, checked_keywords
 from ...data.names import whole_number
 from ...measurement.summaries import DEFAULT_PROB, interval_ends
 from ...models.recipe import recipe_of
@@ -75,7 +75,9 @@ def prior_check(
     is_design = recipe_of(model).is_design
     model, columns, notes = bounded(model, by, rng)
     simulator = Simulator(model)
-    observed = observed_like(model, outcomes_in(simulator(rng)))
+    example = outcomes_in(simulator(rng))
+    # A design's placeholders do not show what kind of outcome its trials have.
+    observed = example if is_design and isinstance(example, Trials) else observed_like(model, example)
     rules, shares = rules_for(observed, is_design), []
 
     def simulated() -> Iterator[Any]:

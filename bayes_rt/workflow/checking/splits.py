@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ...data.trials.cells import difference_label
 from .statistics import MOST_CONDITIONS, MOST_LEVELS, Statistic, means, quantiles, runs
 
 _MOST_CELLS, _MOST_CROSSED = 48, 5
@@ -48,7 +49,8 @@ def split_by(name: str, column: pd.Series, is_condition: bool = True) -> Split:
     compared = levels[1:] if is_condition and len(levels) <= MOST_CONDITIONS else []
     places = np.arange(len(levels))
     differences = {
-        f"{level} - {levels[0]}": 1.0 * (places == n) - (places == 0) for n, level in enumerate(compared, 1)
+        difference_label(level, levels[0]): 1.0 * (places == n) - (places == 0)
+        for n, level in enumerate(compared, 1)
     }
     return Split(name, codes, levels, differences)
 

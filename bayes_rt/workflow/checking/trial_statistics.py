@@ -45,7 +45,7 @@ def trial_measure(data: Trials, requested: Sequence[Split] = ()) -> Measure:
     shown = [split for split in (*with_cells(conditions), *groups) if len(split.levels) <= MOST_LEVELS]
     splits = {split.name: split for split in (*requested, *shown)} | {split.name: split for split in shown}
     slopes = [(split, group) for split in conditions[:4] if len(split.levels) == 2 for group in groups]
-    limit = getattr(data, "time_limit", np.inf)
+    limit = data.time_limit
 
     def shares(label: str, values: np.ndarray, counted: np.ndarray) -> Iterator[Statistic]:
         yield Statistic(label, values[counted].mean(), step=1 / len(values))

@@ -12,12 +12,12 @@ import pymc as pm
 import xarray as xr
 
 from ...backend.threads import usable_cores
-from ...data import Responses, Trials, checked_keywords
+from ...data import Responses, Trials, check_choice, checked_keywords
 from ...data.names import counted, listing, whole_number
 from ...models.builders import rebuild
 from ...models.recipe import recipe_of
-from ...models.record import LIKELIHOOD_GROUP, likelihood_draws, pick
-from ..fitted import caveats, check_fit, explained, posterior_draws
+from ...models.record import LIKELIHOOD_GROUP, likelihood_draws, pick, with_model
+from ..fitted import caveats, check_fit, explained, family_of, posterior_draws
 from ..resources import progress_bar, settled_seed
 from ..sampling.convergence import ConvergenceWarning
 from .cross_validation import CrossValidation, draws_for, importance_sampled, refitted
@@ -53,17 +53,16 @@ def _candidate(name: Any, fit: xr.DataTree) -> _Candidate:
         recipe = recipe_of(model)
         if recipe.record.options.get("persons") == "sampled":
             model = recipe.rebuild(options=recipe.record.options | {"persons": "integrated"})
-        assert recipe.family is not None
-        data, draw = recipe.record.data, pick(likelihood_draws(fit, 1), 0)
-        data = explained(data, recipe.family.simulate(data, draw, np.random.default_rng(0))[0])
-        return _Candidate(fit, model, recipe.family.unit, outcomes_of(data), _present(data))
+        family, data, draw = family_of(model), recipe.record.data, pick(likelihood_draws(fit, 1), 0)
+        data = explained(data, family.simulate(data, draw, np.random.default_rng(0))[0])
+        return _Candidate(fit, model, family.unit, outcomes_of(data, family), _present(data))
     if "log_likelihood" not in fit or "observed_data" not in fit:
         raise ValueError(
             f"The fit {name!r} is of a model that no bayes_rt builder made, so it needs its pointwise "
             "likelihood: call pm.compute_log_likelihood(fit, model=model) first."
         )
     names = sorted(map(str, fit["log_likelihood"].data_vars))
-    values = np.concatenate([fit["observed_data"].dataset[own].values.ravel() for own in names])
+    values = np.concatenate([fit["observed_data"].dataset[key].values.ravel() for key in names])
     n_units = sum(draw.size for draw in posterior_draws(fit["log_likelihood"], names, 1).values())
     outcomes = {"the observed values": np.nan_to_num(values), "the number of likelihood terms": n_units}
     return _Candidate(fit, None, "observation", outcomes, np.ones(n_units, bool))
@@ -76,10 +75,8 @@ def _importance_sampled(candidate: _Candidate) -> CrossValidation:
         stored = posterior_draws(group, sorted(map(str, group.data_vars)), most).values()
         terms = np.hstack([values.reshape(len(values), -1) for values in stored])
         return importance_sampled(terms.__getitem__, len(terms))
-    recipe = recipe_of(candidate.model)
     draws = likelihood_draws(candidate.fit, most)
-    family, data = recipe.family, recipe.record.data
-    assert family is not None
+    family, data = family_of(candidate.model), recipe_of(candidate.model).record.data
     return importance_sampled(
         lambda batch: family.log_likelihood(data, pick(draws, batch)), len(next(iter(draws.values())))
     )
@@ -137,6 +134,7 @@ def _ranked(rows: dict[Any, dict[str, Any]], terms: dict[Any, np.ndarray], sound
 def compare(
     fits: Mapping[Any, xr.DataTree],
     *,
+    models: Mapping[Any, pm.Model] | None = None,
     max_refits: int = 10,
     cores: int | None = None,
     random_seed: int | np.random.Generator | None = 0,
@@ -157,6 +155,8 @@ def compare(
     ----------
     fits
         By name. The fit of your own model needs `pm.compute_log_likelihood` first, and gets no refits.
+    models
+        Under the same names, the model of each loaded fit of `item_model`, which holds its response function.
     max_refits
         The most folds a fit. Only units with a high Pareto k are left out in refits; 0 makes none.
     cores, random_seed
@@ -193,9 +193,13 @@ def compare(
     max_refits = whole_number("max_refits", max_refits, least=0)
     cores = usable_cores(cores)
     seed = settled_seed(random_seed)
-    candidates = {name: _candidate(name, fit) for name, fit in fits.items()}
+    for name in models or {}:
+        check_choice("fit in models=", name, fits)
+    candidates = {
+        name: _candidate(name, with_model(fit, (models or {}).get(name))) for name, fit in fits.items()
+    }
     check_same_data(
-        {name: {"what is left out in turn": own.unit, **own.outcomes} for name, own in candidates.items()}
+        {name: {"what is left out in turn": one.unit, **one.outcomes} for name, one in candidates.items()}
     )
     sound = [name for name, fit in fits.items() if not caveats(fit)]
     rows = {}

@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 from ...backend.threads import one_blas_thread
 from ...models.recipe import Arrays, recipe_of
 from ...models.record import pick
-from ..fitted import with_units
+from ..fitted import family_of, with_units
 from ..sampling.posterior import CompiledModel, Posterior
 from ..sampling.sampler import Settings, run_sampler
 
@@ -109,10 +109,9 @@ def importance_sampled(pointwise: Pointwise, n_draws: int) -> CrossValidation:
 
 def _predictive(model: pm.Model, draws: Arrays, n_units: int, fold: np.ndarray) -> np.ndarray:
     """The log of the mean likelihood of the fold's units."""
-    recipe, n_draws = recipe_of(model), len(next(iter(draws.values())))
-    assert recipe.family is not None
+    family, data, n_draws = family_of(model), recipe_of(model).record.data, len(next(iter(draws.values())))
     sums = [
-        logsumexp(recipe.family.log_likelihood(recipe.record.data, pick(draws, batch))[:, fold], axis=0)
+        logsumexp(family.log_likelihood(data, pick(draws, batch))[:, fold], axis=0)
         for batch in _batches(n_draws, n_units)
     ]
     return logsumexp(sums, axis=0) - math.log(n_draws)
@@ -129,15 +128,15 @@ def refitted(
         return result
     compiled = CompiledModel(model)
     elpd = result.elpd.copy()
-    unsettled = [doubtful[:0]]
+    unconverged = [doubtful[:0]]
     for fold in np.array_split(rng.permutation(doubtful), n_folds):
-        rest = recipe_of(with_units(compiled.recipe, np.delete(np.arange(n_units), fold)))
-        assert rest.family is not None
-        posterior = Posterior(compiled, rest.family.observations(rest.record.data))
-        run = run_sampler(posterior, rest.record.data, replace(_SHORT_RUN, cores=cores), rng)
+        smaller = with_units(compiled.recipe, np.delete(np.arange(n_units), fold))
+        rest = recipe_of(smaller).record.data
+        posterior = Posterior(compiled, family_of(smaller).observations(rest))
+        run = run_sampler(posterior, rest, replace(_SHORT_RUN, cores=cores), rng)
         if run.verdict.converged:
             elpd[fold] = _predictive(model, run.posterior.parameters(run.chains.rows), n_units, fold)
         else:
-            unsettled.append(fold)
-    left = np.concatenate(unsettled)
+            unconverged.append(fold)
+    left = np.concatenate(unconverged)
     return CrossValidation(elpd, result.pareto_k, left, len(doubtful) - len(left), n_folds)

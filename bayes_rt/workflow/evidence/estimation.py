@@ -14,12 +14,13 @@ from ...backend.graphs import Program
 from ...backend.threads import one_blas_thread
 from ...models.recipe import recipe_of
 from ...priors import Prior, PriorTable
-from ..fitted import explained
+from ..fitted import explained, family_of
 from ..normalisation import check_normalised
 from ..sampling.posterior import CompiledModel, Posterior
 from ..sampling.sampler import Run, Settings, draw_more, run_sampler
 from ..simulation import Simulation, Simulator
 from .bridge import Estimate, bridge
+from .importance import estimate_integrals
 from .reweighting import MAX_PARETO_K, Reweighting
 from .same_data import outcomes_of
 from .sampled_effects import EffectsIntegral
@@ -31,7 +32,6 @@ _NO_ROUTE = {
     "importance": "The importance route needs a mixed or joint model whose group effects are sampled and "
     'have a nearly normal posterior. Use method="auto".',
 }
-_MOST_REFINEMENTS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,7 @@ class Hypothesis:
             model, ", or pass assume_normalised=True if you have included its constant", assume_normalised
         )
         self.model, self.recipe = model, recipe_of(model)
+        self.is_built = self.recipe.builder is not None
 
     @functools.cached_property
     def compiled(self) -> CompiledModel:
@@ -68,12 +69,10 @@ class Hypothesis:
     def observations(self, simulation: Simulation | None) -> dict[str, np.ndarray]:
         if simulation is None:
             return {}
-        if (self.recipe.family is None) != (simulation.data is None):
+        if self.is_built == (simulation.data is None):
             raise ValueError("Data from a builder's model and from a model of your own cannot be exchanged.")
         return (
-            simulation.observations
-            if self.recipe.family is None
-            else self.recipe.family.observations(simulation.data)
+            family_of(self.model).observations(simulation.data) if self.is_built else simulation.observations
         )
 
     def fit(
@@ -88,12 +87,12 @@ class Hypothesis:
 
     def outcomes(self) -> dict[str, Any]:
         """What the model is a density of, in terms that a model of any other making can be held to."""
-        if self.recipe.family is None:
+        if not self.is_built:
             arrays = Program([self.model.rvs_to_values[rv] for rv in self.model.observed_RVs])({})
             stated = {}
         else:
             data = explained(self.recipe.record.data, Simulator(self.model)(np.random.default_rng(0)).data)
-            stated = outcomes_of(data)
+            stated = outcomes_of(data, family_of(self.model))
             fields = [getattr(data, name, None) for name in ("scores", "times", "outcome", "correct")]
             arrays = [
                 field[field >= 0] if field.dtype.kind == "i" else field[~np.isnan(field)]
@@ -122,6 +121,26 @@ def run_problems(run: Run | None, found: Estimate, target: float) -> tuple[str, 
     return (*(run.verdict.problems if run else ()), *([] if found.error <= target else [short]))
 
 
+def by_importance(
+    sides: list[Hypothesis],
+    simulation: Simulation | None,
+    error_wanted: Callable[[float], float],
+    most: int,
+    rng: np.random.Generator,
+) -> Evidence | None:
+    """The marginal likelihood of a model with sampled effects, or the Bayes factor of two.
+
+    None for other models, and where the weights are too uneven.
+    """
+    integrals = [(side.effects_integral, side.data(simulation)) for side in sides if side.effects_integral]
+    if len(integrals) < len(sides):
+        return None
+    with one_blas_thread():
+        samplers = [integral.sampler(data, rng) for integral, data in integrals]
+        found = estimate_integrals(samplers, error_wanted, most, rng)
+    return found and Evidence(found, run_problems(None, found, error_wanted(found.value)), "importance")
+
+
 def marginal(
     hypothesis: Hypothesis,
     simulation: Simulation | None,
@@ -137,11 +156,10 @@ def marginal(
         compiled = hypothesis.compiled
         (value,) = Program([compiled.log_density])(compiled.given(hypothesis.observations(simulation)))
         return Evidence(Estimate(float(value), 0.0), (), "exact")
-    if run is None and method != "bridge" and (integral := hypothesis.effects_integral):
-        with one_blas_thread():
-            sampler = integral.sampler(hypothesis.data(simulation), rng)
-            if sampled := sampler.refine(target, settings.chains * settings.max_draws):
-                return Evidence(sampled, run_problems(None, sampled, target), "importance")
+    if run is None and method != "bridge":
+        most = settings.chains * settings.max_draws
+        if sampled := by_importance([hypothesis], simulation, lambda _: target, most, rng):
+            return sampled
     if method == "importance":
         raise ValueError(_NO_ROUTE[method])
     run = run or hypothesis.fit(simulation, settings, rng, bar)
@@ -152,14 +170,9 @@ def marginal(
 def is_nested(alternative: Hypothesis, null: Hypothesis) -> bool:
     """Whether the null only fixes coefficients that the alternative can integrate out exactly."""
     full, reduced = alternative.recipe, null.recipe
-    if (
-        not full.gaussian
-        or reduced.family is None
-        or full.builder is not reduced.builder
-        or full.family != reduced.family
-    ):
+    if not full.gaussian or full.builder is not reduced.builder or full.family != reduced.family:
         return False
-    designs = [recipe.family.observations(recipe.record.data) for recipe in (full, reduced) if recipe.family]
+    designs = [family_of(side.model).observations(side.data(None)) for side in (alternative, null)]
     changed = [name for name, prior in full.record.priors.items() if prior != reduced.record.priors.get(name)]
     return (
         full.gaussian == reduced.gaussian
@@ -179,7 +192,11 @@ def conditional(
     def estimate(longer: Run) -> Estimate:
         ratio = Reweighting(longer).ratio(above, below)
         # A hopeless estimate is given no error, so that no more is drawn for it.
-        hopeful = ratio is not None and ratio.pareto_k <= MAX_PARETO_K and ratio.estimate.error < 3 * target
+        hopeful = (
+            ratio is not None
+            and ratio.pareto_k <= MAX_PARETO_K
+            and ratio.estimate.error < max(3 * target, 0.06)
+        )
         return ratio.estimate if ratio is not None and hopeful else Estimate(math.nan, 0.0)
 
     run, found = refined(run, estimate, target, rng, bar)
@@ -214,26 +231,8 @@ class FactorEstimator:
         most: int,
         rng: np.random.Generator,
     ) -> Evidence | None:
-        """The factor of two models with sampled effects, to an error that may depend on its log.
-
-        None for other models, and where the weights are too uneven.
-        """
-        integrals = self.alternative.effects_integral, self.null.effects_integral
-        if integrals[0] is None or integrals[1] is None:
-            return None
-        with one_blas_thread():
-            first = integrals[0].sampler(self.alternative.data(simulation), rng)
-            second = integrals[1].sampler(self.null.data(simulation), rng)
-            target = math.inf
-            for _ in range(_MOST_REFINEMENTS):
-                above, below = (side.refine(target / math.sqrt(2), most) for side in (first, second))
-                if above is None or below is None:
-                    return None
-                found = Estimate(above.value - below.value, math.hypot(above.error, below.error))
-                if found.error <= (wanted := error_wanted(found.value)):
-                    break
-                target = max(wanted, found.error / 3)
-        return Evidence(found, run_problems(None, found, wanted), "importance")
+        """The factor to an error that may depend on its log, if importance sampling serves both models."""
+        return by_importance([self.alternative, self.null], simulation, error_wanted, most, rng)
 
     def __call__(
         self,
@@ -244,17 +243,26 @@ class FactorEstimator:
         bar: tqdm | None = None,
     ) -> Evidence:
         run = found = None
-        if self.nested:
+        paired = (
+            self.method in ("auto", "importance")
+            and self.alternative.effects_integral
+            and self.null.effects_integral
+        )
+        if paired:
+            found = self.by_importance(
+                simulation, lambda _: target, settings.chains * settings.max_draws, rng
+            )
+        elif self.nested:
             run = self.alternative.fit(simulation, settings, rng, bar)
             priors = [side.recipe.record.priors for side in (self.alternative, self.null)]
             run, found = conditional(run, priors[0], priors[1], target, rng, bar)
         if found is not None:
             return found
-        if self.method == "conditional":
+        if self.method == "conditional" or (paired and self.method == "importance"):
             raise ValueError(_NO_ROUTE[self.method])
-        each = target / math.sqrt(2)
-        first = marginal(self.alternative, simulation, settings, each, rng, bar, run, self.method)
-        return difference(first, marginal(self.null, simulation, settings, each, rng, bar, None, self.method))
+        each, method = target / math.sqrt(2), "bridge" if paired else self.method
+        first = marginal(self.alternative, simulation, settings, each, rng, bar, run, method)
+        return difference(first, marginal(self.null, simulation, settings, each, rng, bar, None, method))
 
 
 Contest = FactorEstimator

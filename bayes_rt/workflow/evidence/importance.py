@@ -1,8 +1,8 @@
 """Adaptive importance sampling of an integral over a few parameters, with no Markov chain."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, special
@@ -16,10 +16,12 @@ _TAILS_FROM = 5.0
 _MOST_SKEW, _MOST_ROUNDS, _FEWEST_KEPT = 0.9, 10, 1000
 # A proposal is fitted to weights flattened until this share of the draws counts, and is good at the second.
 _LEAST_SHARE, _GOOD_SHARE = 0.25, 0.35
-_HOPELESS_SHARE, _MAX_PARETO_K = 0.005, 0.7
+_MARGIN = 0.2
+_HOPELESS_SHARE, _MAX_PARETO_K, _DRAWS_BEFORE_GIVING_UP = 0.005, 0.7, 16_000
 
-# The log of the integrand, or of an unbiased estimate of it, at each row.
 type LogDensity = Callable[[np.ndarray], np.ndarray]
+# The log of an unbiased estimate of the integrand at each row.
+type NoisyDensity = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
 def _bend(scores: np.ndarray) -> np.ndarray:
@@ -99,43 +101,68 @@ def newton_step(log_density: LogDensity, around: Gaussian) -> tuple[Gaussian, fl
 
 
 class ImportanceSampler:
-    """The log of an integral, refined on demand.
+    """Weighted draws for one integral. Those that first adapt the proposal are discarded, so none is biased.
 
-    The draws that first adapt the proposal are discarded, so the mean of the weights is unbiased.
+    `log_integrand` takes points, and a generator for any noise of its own. `labels` name the parameters.
     """
 
-    def __init__(self, log_density: LogDensity, start: Gaussian, rng: np.random.Generator) -> None:
-        self._log_density, self._rng, self.proposal = log_density, rng, Proposal.around(start)
-        self._round, best = max(400, 40 * len(start.centre)), 0.0
+    def __init__(
+        self, log_integrand: NoisyDensity, start: Gaussian, labels: Sequence[str], rng: np.random.Generator
+    ) -> None:
+        self._log_integrand, self.labels, self._proposal = log_integrand, labels, Proposal.around(start)
+        self.round_size, best = max(400, 40 * len(labels)), 0.0
         for done in range(_MOST_ROUNDS):
-            points, logs = self._weighted(self._round)
-            if not np.isfinite(logs).any():
-                break
-            self.proposal, share = adapted(points, logs), effective_share(logs)
-            if share > _GOOD_SHARE or (done > 1 and _LEAST_SHARE / 2 < share < 1.2 * best):
+            self._points, self.log_weights = np.empty((0, len(labels))), np.empty(0)
+            self.extend(rng.standard_normal((self.round_size, len(labels))), rng)
+            share = effective_share(self.log_weights) if np.isfinite(self.log_weights).any() else 0.0
+            if not share or share > _GOOD_SHARE or (done > 1 and _LEAST_SHARE / 2 < share < 1.2 * best):
                 break
             best = max(best, share)
-        self.points, self.log_weights = self._weighted(max(self._round, _FEWEST_KEPT))
+        self._points, self.log_weights = self._points[:0], self.log_weights[:0]
 
-    def _weighted(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        points, log_proposal = self.proposal.at(self._rng.standard_normal((count, len(self.proposal.scale))))
-        return points, self._log_density(points) - log_proposal
+    def extend(self, normals: np.ndarray, rng: np.random.Generator) -> None:
+        """Add the draws that these standard normals stand for, and adapt the proposal to the latest ones."""
+        points, log_proposal = self._proposal.at(normals)
+        self._points = np.vstack([self._points, points])[-10 * self.round_size :]
+        self.log_weights = np.hstack([self.log_weights, self._log_integrand(points, rng) - log_proposal])
+        if np.isfinite(latest := self.log_weights[-len(self._points) :]).any():
+            # Tails that few draws have reached are fitted too short.
+            fitted = adapted(self._points, latest)
+            self._proposal = replace(fitted, root=fitted.root * (1 + _MARGIN / math.sqrt(len(self.labels))))
 
-    def refine(self, target: float, most: int) -> Estimate | None:
-        """Draw until the error is `target` or there are `most` draws. None if the weights are too uneven."""
-        while np.isfinite(self.log_weights).any():
-            logs, share = self.log_weights, effective_share(self.log_weights)
-            error = math.sqrt(max(1 / share - 1, 0) / len(logs))
-            if share < _HOPELESS_SHARE:
-                break
-            # A heavy tail can be chance among few draws, so it takes some more to give up.
-            sound = pareto_k(np.exp(logs - logs.max())) <= _MAX_PARETO_K
-            if sound and (error <= target or len(logs) >= most):
-                return Estimate(float(special.logsumexp(logs)) - math.log(len(logs)), error)
-            if not sound and len(logs) >= 8 * _FEWEST_KEPT:
-                break
-            self.proposal = adapted(self.points[-10 * self._round :], logs[-10 * self._round :])
-            wanted = min(len(logs) * min(max(1.05 * (error / target) ** 2 - 1, 0.1), 2), most - len(logs))
-            points, more = self._weighted(math.ceil(wanted) if sound else len(logs))
-            self.points, self.log_weights = np.vstack([self.points, points]), np.hstack([logs, more])
-        return None
+
+def estimate_integrals(
+    samplers: Sequence[ImportanceSampler],
+    error_wanted: Callable[[float], float],
+    most: int,
+    rng: np.random.Generator,
+) -> Estimate | None:
+    """The log of one integral, or of the ratio of two. None if the weights are too uneven.
+
+    Draws are added, up to `most`, until the error is what `error_wanted` asks at the estimate. Two integrals
+    get the same random numbers for the parameters that they share, so much of their error cancels.
+    """
+    labels = list(dict.fromkeys(label for sampler in samplers for label in sampler.labels))
+    count = max(_FEWEST_KEPT, *(sampler.round_size for sampler in samplers))
+    while True:
+        normals, seed = rng.standard_normal((count, len(labels))), rng.integers(2**63)
+        for sampler in samplers:
+            sampler.extend(
+                normals[:, [labels.index(label) for label in sampler.labels]], np.random.default_rng(seed)
+            )
+        logs = np.array([sampler.log_weights for sampler in samplers])
+        if not np.isfinite(logs).any(1).all() or min(map(effective_share, logs)) < _HOPELESS_SHARE:
+            return None
+        signs, drawn = np.array([1, -1])[: len(logs)], logs.shape[1]
+        weights = special.softmax(logs, axis=1) * drawn
+        value = float(signs @ (special.logsumexp(logs, axis=1) - math.log(drawn)))
+        error, target = float((signs @ weights).std() / math.sqrt(drawn)), error_wanted(value)
+        # A heavy tail can be chance among few draws, so it takes some more to give up.
+        if max(pareto_k(row[None]) for row in weights) > _MAX_PARETO_K:
+            if drawn >= min(most, _DRAWS_BEFORE_GIVING_UP):
+                return None
+            count = drawn
+        elif error <= target or drawn >= most:
+            return Estimate(value, error)
+        else:
+            count = min(math.ceil(drawn * np.clip(1.05 * (error / target) ** 2 - 1, 0.1, 1.5)), most - drawn)

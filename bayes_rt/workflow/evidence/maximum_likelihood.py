@@ -75,9 +75,9 @@ class _Likelihood:
         outputs = [
             density,
             pt.concatenate(
-                [own.ravel() for own in pt.grad(density, variables, disconnected_inputs="ignore")]
+                [part.ravel() for part in pt.grad(density, variables, disconnected_inputs="ignore")]
             ),
-            pt.concatenate([own.ravel() for own in natural.values()]),
+            pt.concatenate([part.ravel() for part in natural.values()]),
             pt.max([0.0, *slopes]),
         ]
         inputs = [*variables, *(model.rvs_to_values[rv] for rv in model.free_RVs if rv not in used)]

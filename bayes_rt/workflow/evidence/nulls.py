@@ -11,9 +11,11 @@ import pymc as pm
 import xarray as xr
 
 from ...backend.graphs import Program
-from ...data import unknown_name
+from ...data import Trials, unknown_name
+from ...data.trials.predictors import prefixed
 from ...models.prior_listing import as_model, element_labels
 from ...models.recipe import recipe_of
+from ...parts.trials.coefficients import CENTRED
 from ...priors import split_element
 from ..fitted import element_names
 from ..sampling.fits import labelled
@@ -86,16 +88,38 @@ def interval_in(model: pm.Model, null: Null) -> Interval | None:
     return Interval(key, *known[key], float(lower), float(upper))
 
 
+def _value(model: pm.Model, key: str, at_zero: str | None = None) -> float:
+    """A quantity at one fixed draw from the prior, in which the variable `at_zero` may be set to 0."""
+    (variable, place), free = quantities(model)[key], model.free_RVs
+    drawn = dict(zip(free, Program(free)({}, np.random.default_rng(0)), strict=True))
+    drawn |= {} if at_zero is None else {model[at_zero]: np.zeros(())}
+    return float(np.ravel(Program([model[variable]], drawn)(drawn)[0])[place])
+
+
 def _prior_key(model: pm.Model, key: str, value: Any) -> str:
-    """The key that fixes a quantity. An effect in the time unit is 0 where its coefficient is."""
-    priors, (name, term) = recipe_of(model).record.priors, split_element(key)
+    """The key that fixes a quantity and leaves all other priors as they are."""
+    record, (name, label) = recipe_of(model).record, split_element(key)
     derived = {variable.name for variable in model.deterministics}
-    if key in priors or name in priors or name not in derived:
+    if key in record.priors or name in record.priors or derived.isdisjoint((key, name)):
         return key
-    if isinstance(value, Real) and value == 0 and term in priors and term in element_labels(model, name):
-        program = Program([model[name]], [model[term]])
-        (effects,) = program({model[term]: np.zeros(())}, np.random.default_rng(0))
-        if abs(effects[element_labels(model, name).index(term)]) < 1e-9:
+    if CENTRED + key in record.priors and not element_labels(model, key):
+        return key
+    known, is_zero = quantities(model), isinstance(value, Real) and value == 0
+    if CENTRED + name in record.priors:
+        if (
+            key in known
+            and CENTRED + key in known
+            and math.isclose(_value(model, key), _value(model, CENTRED + key))
+        ):
+            return CENTRED + key
+        raise ValueError(
+            f"{key} holds where the predictors are 0, outside their range, and its prior is stated at their "
+            f"means. Fix {CENTRED + key} instead, or give {name} a prior of your own."
+        )
+    # An effect in the time unit is 0 where its coefficient is, unless an interaction adds to it.
+    if is_zero and key in known and isinstance(record.data, Trials):
+        term = prefixed(next(iter(record.data.predictors)), str(label))
+        if term in record.priors and term in known and abs(_value(model, key, term)) < 1e-9:
             return term
     raise ValueError(
         f"{key} follows from several parameters, so it cannot be fixed at {value!r}. Fix a parameter that "

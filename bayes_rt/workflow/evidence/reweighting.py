@@ -15,7 +15,7 @@ from .bridge import Estimate, relative_error
 
 # Above this the weights' variance is in doubt, and with it the error that would be reported.
 MAX_PARETO_K = 0.5
-_MAX_DRAWS = 8000
+_MAX_DRAWS = 64_000
 
 
 def _normal(prior: object) -> tuple[float, float] | None:
