@@ -86,6 +86,24 @@ def test_rated_forms_link_through_unrated_anchors(forms):
     assert len(brt.equate(link, anchors="external")) == 10
 
 
+def test_rated_anchors_are_compared_under_the_raters_of_both_forms():
+    rng = np.random.default_rng(1)
+    tasks = random_table(rng, ["pcm"] * 4, "task", 3)
+
+    def fitted(severities):
+        ability = rng.normal(size=300)
+        frame = pd.concat(answers(rng, tasks, ability - s).assign(rater=r) for r, s in severities.items())
+        data = brt.Responses.from_wide(frame.reset_index(), scores="task*", person="index", rater="rater")
+        return brt.sample(brt.pcm(data), draws=300, chains=2, random_seed=1, progress=False)
+
+    lenient, strict = fitted({"ann": 0, "bo": -1}), fitted({"ann": 0, "cy": 1})
+    link = brt.link(strict, lenient)
+    # The persons are alike, and the panels' means differ by 1.
+    assert abs(link.B) < 3 * link.B_sd < 0.4
+    with pytest.raises(ValueError, match="No rater scored the anchors"):
+        brt.link(fitted({"cy": 1, "di": 0}), lenient)
+
+
 def test_raters_are_on_the_wright_map_and_in_the_report(forms, tmp_path):
     fit = forms[1][0]
     panel = brt.plot_wright_map(fit).axes[-1]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -14,6 +14,7 @@ from ...data.names import counted, listing, unknown_name
 from ...data.tests.item_tables import ItemTable, read_item_table
 from ...models.builders import item_model_of
 from ...models.record import item_model_draws, pick, read_record, spaced
+from ...parts.tests.columns import Columns
 from ...parts.tests.composition import ItemModel, Parameters
 from ...parts.tests.response_functions import PER_STEP
 from ..items.bank import ItemBank, ItemSource, check_max_draws, item_bank
@@ -146,6 +147,48 @@ def match_anchors(new: Form, reference: Form, anchors: Names | Mapping[str, str]
             f"anchors= pairs two items of form {new.name!r} with one of form {reference.name!r}."
         )
     return dict(zip(ours, theirs, strict=True))
+
+
+def anchor_banks(new: Form, reference: Form, pairs: Mapping[str, str], used: np.ndarray) -> list[ItemBank]:
+    """The anchors in both forms. A rated one is taken as the raters who scored it in both would score it.
+
+    A fit centres the severities of its own raters, so a stricter panel would look like weaker persons.
+    """
+    banks = [new.bank.select(pairs), reference.bank.select(pairs.values())]
+    if new.fit is None or reference.fit is None:
+        return banks
+    sides = [(item_model_of(fit).columns, item_model_draws(fit)) for fit in (new.fit, reference.fit)]
+    if not all(columns.raters for columns, _ in sides):
+        return banks
+
+    def raters(columns: Columns, item: str) -> set[str]:
+        return {
+            columns.raters[rater]
+            for rater in np.asarray(columns.rater)[columns.item == columns.items.index(item)]
+        }
+
+    panels = [(raters(sides[0][0], ours), raters(sides[1][0], theirs)) for ours, theirs in pairs.items()]
+    common = [sorted(ours & theirs) for ours, theirs in panels]
+    apart = [
+        name
+        for name, panel, both, counts in zip(pairs, panels, common, used, strict=True)
+        if counts and not both and max(map(len, panel)) > 1
+    ]
+    if apart:
+        raise ValueError(
+            f"No rater scored the anchors {listing(apart)} in both forms, so a stricter panel would look "
+            "like weaker persons. Leave them out with exclude=, or if the panels are equally severe on "
+            "average, link the forms' item_table."
+        )
+    for side, (form, (columns, draws)) in enumerate(zip((new, reference), sides, strict=True)):
+        shares = np.array([np.isin(columns.raters, both) / max(len(both), 1) for both in common]).reshape(
+            -1, len(columns.raters)
+        )
+        bank, severity = banks[side], draws["severity"][form.draws] @ shares.T
+        banks[side] = replace(
+            bank, intercept=bank.intercept - (bank.discrimination * severity)[:, bank.step_items]
+        )
+    return banks
 
 
 def check_comparable(new: ItemBank, reference: ItemBank) -> None:

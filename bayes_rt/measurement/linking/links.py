@@ -13,7 +13,16 @@ from ..items.bank import ItemBank, ItemSource
 from ..summaries import DEFAULT_PROB, interval_ends, summarise
 from .constants import MOMENT_METHODS, Criterion, ability_grid, check_anchors, constants
 from .drift import drift
-from .forms import Form, Names, check_comparable, check_enough, match_anchors, paired_forms, pick_items
+from .forms import (
+    Form,
+    Names,
+    anchor_banks,
+    check_comparable,
+    check_enough,
+    match_anchors,
+    paired_forms,
+    pick_items,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,14 +189,13 @@ def _anchor_set(
         for (a, b), serves in zip(pairs.items(), varied, strict=True)
         if (serves and a not in (exclude or ())) or sizes[0][a] == sizes[1][b]
     }
-    ours = new.bank.select(listed)
-    theirs = reference.bank.select(listed.values())
     (our_items, our_steps), (their_items, their_steps) = (
         new.informed(listed),
         reference.informed(listed.values()),
     )
     on_prior = ~(our_items & their_items)
-    used = ~np.isin(ours.items, exclude or []) & ~on_prior
+    used = ~np.isin(list(listed), exclude or []) & ~on_prior
+    ours, theirs = anchor_banks(new, reference, listed, used)
 
     def in_use() -> tuple[ItemBank, ItemBank]:
         check_enough(int(used.sum()), fewest, new, reference, np.array(ours.items)[on_prior])
@@ -323,7 +331,8 @@ def link(
     in both forms, A is 1 (or the ratio of the two tables' D).
 
     An anchor on which nearly all persons of a form had one score rests on its prior, and is left out. So is,
-    in the moment methods, a step beside a score that hardly anyone got.
+    in the moment methods, a step beside a score that hardly anyone got. Rated anchors are compared
+    under the raters who scored them in both fits.
 
     Parameters
     ----------
