@@ -80,6 +80,7 @@ def dots_frame(path):
 
 def dots(path, **priors):
     parts = {"engaged": "x + (x|subj)", "guess": "(1|subj)", "engagement": "x2"}
+    parts["family"] = "lognormal"
     return brt.guessing_mixture(
         dots_frame(path), time_unit="ms", correct="acc", priors=DOTS_PRIORS | priors, **parts
     )

@@ -144,6 +144,9 @@ class TrialFamily:
         columns = columns * ~is_known[design.term_factors].T
         is_averaged = (effects or ("average" if statistic == "mean" else "zero")) == "average"
         parts = np.unique(design.group_parts[columns.any(0)]) if is_averaged else np.zeros(0, int)
+        if statistic == "mean":
+            # Over persons whose log sigma is normal, a lognormal time has no finite mean.
+            parts = parts[np.array(self.likelihood.predictors)[parts] != "sigma"]
         covariance = np.zeros((len(known), len(rows), len(parts), len(parts)))
         for a, b in itertools.product(range(len(parts)), repeat=2):
             first, second = (columns * (design.group_parts == parts[n]) for n in (a, b))

@@ -1,3 +1,4 @@
+import json
 import math
 
 import numpy as np
@@ -101,6 +102,55 @@ def test_group_terms(formula, terms, blocks):
     np.testing.assert_array_equal(group.matrix, FRAME.assign(Intercept=1)[list(terms)])
 
 
+def test_powers_group_from_the_right_and_bind_before_signs():
+    z = FRAME["z"]
+    matrix = predictor("0 + I(2^z^2) + I(2^-z^2) + I((2^z)^2)").matrix
+    np.testing.assert_allclose(matrix, np.column_stack([2 ** (z**2), 2 ** -(z**2), 4**z]))
+
+
+def test_true_and_false_are_levels_of_a_factor():
+    assert predictor("0 + acc").terms == ("acc[False]", "acc[True]")
+    nested = predictor("acc/x")
+    assert nested.terms == ("Intercept", "acc", "acc[False]:x", "acc[True]:x")
+    np.testing.assert_array_equal(nested.matrix[:, 1:3].T, [FRAME["acc"], FRAME["x"] * ~FRAME["acc"]])
+
+
+MATRIX = pd.DataFrame({"ab": [-0.5, 0.5, 0], "rest": [-1, -1, 2]}, index=["a", "b/c", "d"])
+
+
+@pytest.mark.parametrize(
+    ("choice", "names"),
+    [
+        (MATRIX[::-1], ("ab", "rest")),
+        (MATRIX.to_dict(), ("ab", "rest")),
+        (MATRIX.T.to_dict("list"), (1, 2)),
+        (MATRIX.to_numpy(), (1, 2)),
+        (MATRIX.to_numpy().tolist(), (1, 2)),
+    ],
+)
+def test_a_contrast_matrix_in_any_form(choice, names):
+    made = predictor("cue", contrasts={"cue": choice})
+    assert made.terms == ("Intercept", *(f"cue[{name}]" for name in names))
+    np.testing.assert_array_equal(made.matrix[:, 1:], MATRIX.loc[FRAME["cue"]])
+
+
+def test_new_rows_are_coded_as_the_fitted_ones_even_in_the_first_format():
+    contrasts = {"cue": "sum", "type": {"obj-ext": 0.5, "subj-ext": -0.5}, "item": "Q3"}
+    trials = read("cue * scale(z) + type + item + (x|subj)", contrasts=contrasts)
+    stored = trials.to_dataset()
+    record = {key: value for key, value in json.loads(stored.attrs["trials"]).items() if key != "coding"}
+    for fitted in (
+        trials.take(slice(9)),
+        Trials.from_dataset(stored.assign_attrs(trials=json.dumps(record))),
+    ):
+        new = fitted.at(FRAME.loc[[40, 3]].assign(subj=[4, 99]))
+        np.testing.assert_allclose(new.predictors["mean"].matrix, trials.predictors["mean"].matrix[[40, 3]])
+        assert new.groups[0].codes.tolist() == [1, -1]
+    assert trials.at(FRAME[:2].drop(columns="subj")).groups[0].codes.tolist() == [-1, -1]
+    with pytest.raises(ValueError, match="level of cue"):
+        trials.at(FRAME.assign(cue="e"))
+
+
 def test_crossed_and_nested_factors():
     assert predictor("(1|subj) + (1|item)").groups[1].levels == ("Q2", "Q3", "Q10")
     nested = predictor("(1|subj/item)").groups[1]
@@ -138,6 +188,12 @@ def test_headers_in_another_case_keep_the_formulas_names():
         ({"frame": FRAME.assign(subj=1)}, "one level"),
         ({"frame": with_cell("acc", 2), "correct": "acc"}, "'acc' has 2"),
         ({"frame": with_cell("acc", np.nan), "correct": "acc"}, "'acc' has nan"),
+        ({"outcome": "log(rt)"}, 'family="lognormal" takes their log'),
+        ({"outcome": "acc", "time_unit": None}, 'family="bernoulli"'),
+        ({"outcome": "acc", "time_unit": None, "is_time": False}, 'family="bernoulli"'),
+        ({"is_time": False, "is_binary": True}, "takes 1 or True"),
+        ({"formula": "cue", "contrasts": {"cue": np.eye(2)}}, "one for each level"),
+        ({"formula": "cue", "contrasts": {"cue": np.eye(3)}}, "collinear"),
         ({"time_unit": None}, "time_unit="),
         ({"time_unit": "s"}, "check_times=False"),
         ({"frame": FRAME.assign(rt=FRAME["subj"] * 100)}, "4 of 4 levels of 'subj'"),

@@ -18,10 +18,12 @@ from ...backend.kernels import integers, loop, reals, step
 from ...backend.vector_math import add_scaled, dot, log
 from .stacks import cholesky, inverse, product, repeated
 
-# Places in the packed data. Effects are term after term, those of the first factor leading.
+# Places in the packed data. The first factor's effects lead, term after term; the others' go level by level.
 (
     ROUTINES,
-    TERM_START,
+    TERM_START,  # where each term's first effect stands, and then the number of effects
+    TERM_STRIDE,
+    TERM_LEVELS,
     TERM_FACTOR,
     TEMPLATE,  # of each level
     DEVIATION_LEVEL,
@@ -30,39 +32,38 @@ from .stacks import cholesky, inverse, product, repeated
     PAIR_START,  # of each level's pairs of deviations
     PAIR_PLACE,  # in H, below the diagonal
     PAIR_VALUE,  # entries of K's lower triangle by pairs
-) = range(10)
+) = range(12)
 
 
 @loop
-def _mix_terms(
-    packed: Any, root: Any, first: int, flat: Any, n_rows: int, unit: int, to_effects: bool
-) -> None:
-    """Apply the other factors' F', or with `to_effects` F, to each row in place. An effect is `unit` wide."""
-    start, size = integers(packed, TERM_START), root.shape[0]
-    width = (start[size] - start[first]) * unit
+def _mix_rows(packed: Any, root: Any, first: int, flat: np.ndarray, to_effects: bool) -> None:
+    """Multiply a flattened matrix in place by the other factors' F', or with `to_effects` by F."""
+    start, stride, size = integers(packed, TERM_START), integers(packed, TERM_STRIDE), root.shape[0]
+    width = flat.size // max(start[size] - start[first], 1)
     for place in range(first, size):
         a = first + size - 1 - place if to_effects else place
-        length, target = (start[a + 1] - start[a]) * unit, (start[a] - start[first]) * unit
-        for row in range(n_rows):
-            run = flat[row * width + target : row * width + target + length]
-            for n in range(length):
-                run[n] *= root[a, a]
-        for c in range(first, size):
-            weight, source = root[a, c] if to_effects else root[c, a], (start[c] - start[first]) * unit
-            for row in range(n_rows if c != a and weight != 0 else 0):
-                at = row * width
-                add_scaled(flat[at + target : at + target + length], flat[at + source :], weight)
+        for level in range(integers(packed, TERM_LEVELS)[a]):
+            at = level * stride[a] - start[first]
+            row = flat[(at + start[a]) * width : (at + start[a] + 1) * width]
+            for n in range(width):
+                row[n] *= root[a, a]
+            for c in range(first, size):
+                weight = root[a, c] if to_effects else root[c, a]
+                if c != a and weight != 0:
+                    add_scaled(row, flat[(at + start[c]) * width :], weight)
 
 
 @loop
 def _mix_both_sides(packed: Any, root: Any, first: int, matrix: Any, flat: Any, to_effects: bool) -> None:
     """F' M F or F M F' in place, for a symmetric matrix of which only the lower triangle is given."""
-    m = matrix.shape[0]
-    for a in range(m):
+    for a in range(matrix.shape[0]):
         for b in range(a):
             matrix[b, a] = matrix[a, b]
-    _mix_terms(packed, root, first, flat, m, 1, to_effects)
-    _mix_terms(packed, root, first, flat, 1, m, to_effects)
+    _mix_rows(packed, root, first, flat, to_effects)
+    for a in range(matrix.shape[0]):
+        for b in range(a):
+            matrix[b, a], matrix[a, b] = matrix[a, b], matrix[b, a]
+    _mix_rows(packed, root, first, flat, to_effects)
 
 
 @step
@@ -247,11 +248,11 @@ def _add_moments(packed: Any, means: Any, first: Any, others: Any, sigma: float,
     start, factors, size = integers(packed, TERM_START), integers(packed, TERM_FACTOR), first.shape[0]
     for a in range(factors.size):
         for b in range(a + 1):
-            count = start[a + 1] - start[a] if factors[a] == factors[b] else 0
-            total = dot(means[start[a] : start[a] + count], means[start[b] :]) / sigma**2 - (a == b) * count
-            row, column = start[a] - start[size], start[b] - start[size]
-            for n in range(count):
-                total += first[a, b, n] if a < size else others[row + n, column + n]
+            total, stride = 0.0, integers(packed, TERM_STRIDE)[a]
+            for level in range(integers(packed, TERM_LEVELS)[a] if factors[a] == factors[b] else 0):
+                row, column = start[a] + level * stride, start[b] + level * stride
+                total += means[row] * means[column] / sigma**2 - (a == b)
+                total += first[a, b, level] if a < size else others[row - start[size], column - start[size]]
             moments[a, b, 0] = moments[b, a, 0] = total
 
 
@@ -290,11 +291,11 @@ def eliminate(
     alone = product(gain, sums[:split].reshape((size, 1, n_levels)), 0)
     means, effects = sums.copy(), np.zeros(sums.size)
     _others_given_first(packed, templates, alone, means[split:])
-    _mix_terms(packed, root, size, means[split:], np.int64(1), np.int64(1), np.bool_(False))
+    _mix_rows(packed, root, size, means[split:], np.bool_(False))
     log_rest, explained = _solve(gram, means[split:], noise[split:])
     explained += dot(sums[:split], alone.reshape(split))
     add_scaled(effects[split:], means[split:], 1.0)
-    _mix_terms(packed, root, size, effects[split:], np.int64(1), np.int64(1), np.bool_(True))
+    _mix_rows(packed, root, size, effects[split:], np.bool_(True))
     first = product(half, _first_given_others(packed, templates, effects[split:], sums), 0)
     if noise.size:
         drawn = product(whitening, noise[:split].reshape(first.shape), 1)

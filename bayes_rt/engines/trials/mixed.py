@@ -29,18 +29,25 @@ def check_size(data: Trials) -> None:
         )
 
 
-def _order(design: DesignArrays) -> tuple[np.ndarray, np.ndarray]:
-    """The terms and the effects in the kernel's order, which has the factor with the most effects first."""
-    terms = np.argsort(-design.group_sizes.prod(1)[design.term_factors], kind="stable")
-    runs = [np.arange(*design.term_starts[term : term + 2]) for term in terms]
-    return terms, np.concatenate([np.zeros(0, np.int64), *runs])
+def _order(design: DesignArrays) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The terms and the effects in the kernel's order, and the effects with every factor's level by level.
+
+    The factor with the most effects comes first.
+    """
+    factors = np.argsort(-design.group_sizes.prod(1), kind="stable")
+    ends = starts(design.group_sizes.prod(1))
+    blocks = [np.arange(*ends[n : n + 2]).reshape(design.group_sizes[n, ::-1]) for n in factors]
+    terms = np.argsort(np.argsort(factors)[design.term_factors], kind="stable")
+    by_level = np.concatenate([np.zeros(0, np.int64), *(block.T.ravel() for block in blocks)])
+    split = blocks[0].size if blocks else 0
+    return terms, np.concatenate([np.sort(by_level[:split]), by_level[split:]]), by_level
 
 
 def _packed(
     likelihood: TrialLikelihood, deviate: bool, outcomes: np.ndarray, *arrays: np.ndarray
 ) -> np.ndarray:
     design, family = DesignArrays(*arrays), likelihood.outcome
-    (terms, effects), n = _order(design), len(outcomes)
+    (terms, effects, _), n = _order(design), len(outcomes)
     values, places = design.group_predictors[:, terms], np.argsort(effects)[design.group_places[:, terms]]
     n_levels, size = design.group_sizes[design.term_factors[terms[0]]] if len(terms) else (1, 0)
     split, m = n_levels * size, len(effects) - n_levels * size
@@ -57,7 +64,9 @@ def _packed(
     return pack(
         [
             routines(),
-            starts(np.diff(design.term_starts)[terms]),
+            np.append(np.argsort(effects)[design.term_starts[terms]], len(effects)),
+            np.where(np.arange(len(terms)) < size, 1, design.group_sizes[design.term_factors[terms], 1]),
+            np.diff(design.term_starts)[terms],
             design.term_factors[terms],
             *deviations,
             [n, x.shape[1], n_sigma, size, templates.shape[1]],
@@ -92,7 +101,8 @@ class EffectsPosterior:
 
     def __init__(self, likelihood: TrialLikelihood, outcomes: np.ndarray, design: DesignArrays) -> None:
         self._likelihood, self._outcomes, self._design = likelihood, outcomes, design
-        self._places = np.argsort(_order(design)[1])
+        _, effects, by_level = _order(design)
+        self._places, self._noise_order = np.argsort(effects), np.argsort(by_level)[effects]
         self._packed = functools.cache(lambda deviate: _packed(likelihood, deviate, outcomes, *design))
 
     def _solve(self, values: Mapping[str, Any], noise: np.ndarray, n_leverages: int) -> tuple[Any, Any]:
@@ -102,7 +112,7 @@ class EffectsPosterior:
         return report[1 + self._places], report[1 + len(noise) :]
 
     def draw(self, values: Mapping[str, Any], rng: np.random.Generator) -> np.ndarray:
-        return self._solve(values, rng.standard_normal(len(self._places)), 0)[0]
+        return self._solve(values, rng.standard_normal(len(self._places))[self._noise_order], 0)[0]
 
     def log_likelihood(self, values: Mapping[str, Any]) -> np.ndarray:
         """Each trial's density given all the others, which is what leaving one out needs."""

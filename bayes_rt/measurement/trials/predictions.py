@@ -38,6 +38,7 @@ def predicted(
     Times are in their unit and as if there were no limit; accuracy is a probability. A grouping factor that
     is a column of `rows` takes that level's effects. Other factors and new levels are averaged over their
     population (``effects="average"``, the default for means) or set to 0 ("zero", the default for medians).
+    A mean is not averaged over effects on sigma, which would make it infinite.
     """
     check_choice("statistic", statistic, ("mean", "median"))
     if effects is not None:
