@@ -16,11 +16,12 @@ from ..parts.trials.coefficients import P_CORRECT, P_ENGAGED, choose_priors
 from ..parts.trials.families import FAMILIES, LOGNORMAL, OutcomeFamily, Scale
 from ..parts.trials.group_effects import effect_names
 from ..parts.trials.likelihood import GUESS_RATIO
+from ..parts.trials.time_effects import effects_in_time
 from ..parts.variables import POSITIVE, PROBABILITY, data_variables, named, parameter
 from ..priors import Prior, PriorTable
 from .record import Record
 from .trial_family import trial_family
-from .trial_models import Predictors, crude_effects, effects_in_time, observe_trials
+from .trial_models import Predictors, crude_effects, observe_trials
 
 _TYPICAL_TRIALS = 32
 

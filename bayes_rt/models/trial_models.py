@@ -20,7 +20,8 @@ from ..parts.trials.coefficients import SIGMA, Coefficients, Link, centred_trial
 from ..parts.trials.families import BERNOULLI, OutcomeFamily, Scale
 from ..parts.trials.group_effects import GroupEffects, effect_names
 from ..parts.trials.shift import shift_below
-from ..parts.variables import POSITIVE, data_variables, named, observe, parameter
+from ..parts.trials.time_effects import effects_in_time
+from ..parts.variables import POSITIVE, data_variables, observe, parameter
 from ..priors import Prior, PriorTable
 from .recipe import Recipe, attach
 from .record import Record
@@ -94,27 +95,6 @@ def check_scale(data: Trials, family: OutcomeFamily, priors: PriorTable, stated:
             f"priors= for {', '.join(unstated)}"
             + (", or time_unit= if it is a time." if data.time_unit is None else ".")
         )
-
-
-def effects_in_time(priors: PriorTable, data: Trials, name: str, coefficients: Any, shift: Any = 0.0) -> None:
-    """The median time with the predictors at their means, and how far each term moves it from there."""
-    predictor, unit = data.predictors[name], data.time_unit
-    means = predictor.matrix.mean(0)
-    median = pt.exp((pytensor.shared(means) * coefficients).sum())
-    named(f"median_in_{unit}", shift + median, None)
-    places = [
-        n
-        for n, term in enumerate(predictor.terms)
-        if term != "Intercept" and isinstance(priors.get(term), Prior)
-    ]
-    if places:
-        values = [np.unique(predictor.matrix[:, n]) - means[n] for n in places]
-        low, high = map(
-            pytensor.shared, np.array([one if len(one) == 2 else (-0.5, 0.5) for one in values]).T
-        )
-        slopes = coefficients[pytensor.shared(np.array(places))]
-        pm.modelcontext(None).add_coord("term", [predictor.terms[n] for n in places])
-        named(f"effect_in_{unit}", median * (pt.exp(slopes * high) - pt.exp(slopes * low)), "term")
 
 
 def _information(family: OutcomeFamily, column: int, outcomes: np.ndarray) -> float:
