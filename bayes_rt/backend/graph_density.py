@@ -68,11 +68,11 @@ def evaluate_rows(
 
 
 class BoundDensity(NamedTuple):
-    """A density's address, the table that it takes as data, and the objects into which these point."""
+    """A density's address, the table that it takes as data, and the arrays into which that points."""
 
     address: int
     table: np.ndarray
-    held: Sequence[Any]
+    held: Sequence[np.ndarray]
 
     def at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density and its gradient at each row of a matrix."""
@@ -127,4 +127,4 @@ class GraphDensity:
         ]
         with contextlib.suppress(UnrecordableError):
             return self._recorded(shapes, arrays)
-        return BoundDensity(self._compiled.address, address_table(shapes, arrays), [self._compiled, *arrays])
+        return BoundDensity(self._compiled.address, address_table(shapes, arrays), arrays)

@@ -97,8 +97,8 @@ def run_chain(
     table: np.ndarray,
     affine: tuple[np.ndarray, np.ndarray] | None,
     start: np.ndarray,
-    seed: int,
     options: Mapping[str, Any],
+    seed: int,
     stop: threading.Event,
     advance: Callable[[int], Any] | None,
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:

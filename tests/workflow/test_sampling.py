@@ -147,7 +147,7 @@ def test_ctrl_c_returns_no_partial_fit(request):
 
 def test_the_progress_bar_counts_draws(capsys):
     brt.sample(regression(), random_seed=1, progress=True)
-    assert "/4600" in capsys.readouterr().err
+    assert "/4200" in capsys.readouterr().err
 
 
 def test_other_data_and_other_prior_values_compile_nothing():

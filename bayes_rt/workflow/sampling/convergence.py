@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from arviz_stats.base import array_stats
+from scipy import fft
 from scipy.special import ndtri
 
 from ...models.recipe import Arrays
@@ -90,7 +90,7 @@ class Mixing:
 
 
 def _normal_scores(values: np.ndarray) -> np.ndarray:
-    """Rank-normalise each row. ArviZ would do the same, but a row at a time and several times slower."""
+    """Rank-normalise each row."""
     n = values.shape[1]
     order, scores = np.argsort(values, axis=1), np.empty(values.shape)
     ranked, places = np.take_along_axis(values, order, 1), np.arange(n)
@@ -103,31 +103,60 @@ def _normal_scores(values: np.ndarray) -> np.ndarray:
     return scores
 
 
-def _diagnose(values: np.ndarray) -> tuple[float, float]:
-    """The largest R-hat and smallest bulk ESS of an array of shape (element, chain, draw)."""
-    rows = values.reshape(len(values), -1)
+def _r_hat(halves: np.ndarray) -> np.ndarray:
+    n, within = halves.shape[2], halves.var(2, ddof=1).mean(1)
+    return np.sqrt(halves.mean(2).var(1, ddof=1) / within + (n - 1) / n)
+
+
+def _effective_size(halves: np.ndarray) -> np.ndarray:
+    """By Geyer's initial monotone sequence, as ArviZ computes it (Vehtari et al. 2021)."""
+    _, chains, n = halves.shape
+    means, padded = halves.mean(2, keepdims=True), fft.next_fast_len(2 * n)
+    spectrum = fft.rfft(halves - means, padded)
+    covariance = fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(1), padded)[:, :n] / n
+    variance = covariance[:, :1] + means.var(1, ddof=1)
+    correlation = 1 - (covariance[:, :1] * n / (n - 1) - covariance) / variance
+    correlation[:, 0] = 1
+    even = correlation[:, : max(n - 2, 1) : 2]
+    pairs = even + correlation[:, 1 : max(n - 1, 2) : 2]
+    going = np.logical_and.accumulate(pairs[:, :-1] > 0, axis=1)
+    last = np.arange(len(pairs)), going.sum(1)
+    rest = np.where((even[last] > 0) | (pairs[last] >= 0), even[last], 0)
+    time = 2 * (np.minimum.accumulate(pairs[:, :-1], axis=1) * going).sum(1) - 1 + rest
+    return chains * n / np.maximum(time, 1 / np.log10(chains * n))
+
+
+def diagnostics(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rank-normalised R-hat and bulk ESS for an array of shape (element, chain, draw).
+
+    They equal ArviZ's, which takes longer to import than most models take to sample.
+    """
+    half = values.shape[2] // 2
+    rows = np.concatenate([values[..., :half], values[..., -half:]], axis=2).reshape(len(values), -1)
     bulk, tails = (
-        _normal_scores(own).reshape(values.shape) for own in (rows, abs(rows - np.median(rows, 1)[:, None]))
+        _normal_scores(part).reshape(len(values), -1, half)
+        for part in (rows, abs(rows - np.median(rows, 1)[:, None]))
     )
-    # R-hat needs two chains, so a single one is cut in half.
-    shape = (len(values), max(values.shape[1], 2), -1)
+    # A single chain is cut in four.
+    shape = (len(values), max(2 * values.shape[1], 4), -1)
+    even = slice(None) if values.shape[1] > 1 else slice(half // 2 * 2)
     with np.errstate(all="ignore"):
-        r_hat = array_stats.rhat(np.concatenate([bulk.reshape(shape), tails.reshape(shape)]), method="split")
-        return np.nan_to_num(r_hat, nan=1.0).max(), np.nan_to_num(array_stats.ess(bulk, method="mean")).min()
+        r_hats = [_r_hat(scores[..., even].reshape(shape)) for scores in (bulk, tails)]
+        return np.nan_to_num(np.fmax(*r_hats), nan=1.0), np.nan_to_num(_effective_size(bulk))
 
 
 def measure_mixing(variables: Arrays) -> Mixing:
     """From arrays of shape (chain, draw, ...). Elements that never move, or are not finite, do not count."""
     worst: dict[str, Any] = {}
     for name, values in variables.items():
-        flat = values.reshape(*values.shape[:2], -1)[:, : values.shape[1] // 2 * 2]
+        flat = values.reshape(*values.shape[:2], -1)
         moving = np.flatnonzero(np.isfinite(flat).all((0, 1)) & (flat != flat[:1, :1]).any((0, 1)))
         if moving.size:
             batches = np.array_split(moving, -(-len(moving) // 16))
-            figures = np.array(
-                [_diagnose(np.moveaxis(flat[..., own], -1, 0).astype(float, order="C")) for own in batches]
+            r_hat, ess = np.hstack(
+                [diagnostics(np.moveaxis(flat[..., batch], -1, 0).astype(float)) for batch in batches]
             )
-            worst[name] = float(figures[:, 0].max()), float(figures[:, 1].min())
+            worst[name] = float(r_hat.max()), float(ess.min())
     if not worst:
         return Mixing(np.inf, "every variable", 0.0, "every variable")
     least_mixed = max(worst, key=lambda name: worst[name][0])

@@ -1,6 +1,7 @@
 """`sample`, and the making of a fit from a run."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from .posterior import CompiledModel, Posterior
 from .sampler import Run, Settings, run_sampler
 
 _MAX_NUMBERS = 1_500_000_000
+# A density that reads more bytes than this takes long enough for every draw to count.
+_MUCH_DATA, _FEWER_DRAWS = 100_000, 500
 
 
 def check_has_data(model: pm.Model) -> None:
@@ -77,7 +80,7 @@ def make_fit(run: Run, random_seed: int) -> xr.DataTree:
 def sample(
     model: pm.Model,
     *,
-    draws: int = 1000,
+    draws: int | None = None,
     chains: int = 4,
     tune: int | None = None,
     target_accept: float | None = None,
@@ -97,11 +100,12 @@ def sample(
     model
         From a builder, or your own.
     draws, chains
-        The least number of draws in each chain, and the number of chains.
+        The least number of draws in each chain, and the number of chains. By default a chain starts with
+        1,000 draws, or with 500 if the data are large and no `max_draws` is given.
     tune
-        Warm-up draws; by default 150 if whitened and 1,000 if not.
+        Warm-up draws; by default 50 to 150 if whitened and 1,000 if not.
     target_accept
-        The acceptance rate to start from; by default 0.8, or 0.9 for a small or far from normal posterior.
+        The acceptance rate to start from; by default 0.65 to 0.9, by the posterior's size and shape.
     max_draws
         The most draws a chain; by default 8,000, or `draws` if that is more. Set it to `draws` for a run of
         fixed length.
@@ -131,19 +135,22 @@ def sample(
     """
     if target_accept is not None:
         check_share("target_accept", target_accept, 0.9)
+    least = Settings.draws if draws is None else whole_number("draws", draws, least=10)
+    if max_draws is not None:
+        least = min(least, whole_number("max_draws", max_draws, least=draws or 10))
     settings = Settings(
-        draws=whole_number("draws", draws, least=10),
+        draws=least,
         chains=whole_number("chains", chains),
         tune=None if tune is None else whole_number("tune", tune, least=20),
         target_accept=target_accept,
         cores=usable_cores(cores),
-        max_draws=max(Settings.max_draws, draws)
-        if max_draws is None
-        else whole_number("max_draws", max_draws, draws),
+        max_draws=int(max_draws or max(Settings.max_draws, least)),
     )
     seed = settled_seed(random_seed)
     with progress_bar(progress, "Compiling", "draws") as bar:
         posterior = posterior_of(model)
+        if draws is None and max_draws is None and posterior.bytes_read > _MUCH_DATA:
+            settings = replace(settings, draws=_FEWER_DRAWS)
         if posterior.size * settings.chains * settings.draws > _MAX_NUMBERS:
             raise ValueError(
                 f"{settings.chains} x {settings.draws:,} draws of {posterior.size:,} parameters pass the "

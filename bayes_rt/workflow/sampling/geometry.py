@@ -1,5 +1,6 @@
 """Where a posterior's mass lies and what shape it has: modes, their Gaussians, and mirror images."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -27,6 +28,13 @@ class Gaussian:
     @property
     def log_volume(self) -> float:
         return float(np.log(np.diag(self.scale)).sum())
+
+    @functools.cached_property
+    def conditional_sd(self) -> np.ndarray:
+        """The SD of each coordinate when the others are held."""
+        return 1 / np.linalg.norm(
+            linalg.solve_triangular(self.scale, np.eye(len(self.scale)), lower=True), axis=0
+        )
 
     def to_posterior(self, z: np.ndarray) -> np.ndarray:
         return self.centre + z @ self.scale.T
@@ -96,25 +104,20 @@ class Mirror:
         return reference
 
 
-def _climb(posterior: Posterior, start: np.ndarray, around: Gaussian | None) -> tuple[np.ndarray, float]:
-    """Climb from a point, in the coordinates of a Gaussian if one is known."""
-    ceiling = -posterior(start)[0]
+def _climb(posterior: Posterior, start: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, float]:
+    """Climb from a point, in units that are the columns of a matrix or the entries of a vector."""
+    ceiling, times = -posterior(start)[0], np.matmul if scale.ndim > 1 else np.multiply
 
     def cost(z: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = posterior(z if around is None else start + around.scale @ z)
+        value, gradient = posterior(start + times(scale, z))
         # The line search cannot interpolate through infinity, but backs away from a plain high value.
         if not -value < ceiling + 1e6 + abs(ceiling):
             return ceiling + 1e6 + abs(ceiling), np.zeros(len(z))
-        return -value, -gradient if around is None else -gradient @ around.scale
+        return -value, -times(gradient, scale)
 
-    options = {
-        "maxiter": max(100, min(2 * len(start), 600)),
-        "ftol": 1e-11,
-        "gtol": 1e-2 if around is None else 3e-3,
-    }
-    origin = start if around is None else np.zeros(len(start))
-    found = optimize.minimize(cost, origin, jac=True, method="L-BFGS-B", options=options)
-    return found.x if around is None else start + around.scale @ found.x, -found.fun
+    options = {"maxiter": max(100, min(2 * len(start), 600)), "ftol": 1e-11, "gtol": 3e-3}
+    found = optimize.minimize(cost, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options)
+    return start + times(scale, found.x), -found.fun
 
 
 def _curvature(
@@ -183,13 +186,14 @@ def find_modes(
     modes: list[Mode] = []
     for start in starting_points(posterior, stated, rng, n_starts):
         around, point = modes[0].gaussian if modes else None, start
-        for attempt in range(8):
-            # The first climb is in the model's own coordinates, so that no known mode draws it in.
-            point, value = _climb(posterior, point, around if attempt else None)
+        # The first climb takes only its units from a known mode, so that the mode does not draw it in.
+        scale = np.ones(posterior.size) if around is None else around.conditional_sd
+        for _ in range(8):
+            point, value = _climb(posterior, point, scale)
             nearest = [mode.gaussian.to_standard(mirror.fold(point, mode.gaussian.centre)) for mode in modes]
             if any(np.sum(z**2) < 1 for z in nearest) or not (shape := _curvature(posterior, point, around)):
                 break
-            around, mode = shape[0], Mode(shape[0], value)
+            around, scale, mode = shape[0], shape[0].scale, Mode(shape[0], value)
             if shape[1]:
                 modes += [mode] if _is_typical(posterior, mode, rng) else []
                 break

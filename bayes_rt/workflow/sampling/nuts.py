@@ -1,16 +1,30 @@
-"""Running nutpie's NUTS on a compiled posterior, in whitened coordinates if there are any."""
+"""Running several chains of NUTS on a posterior, in whitened coordinates if there are any."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from ...backend import nutpie_chain
 from .geometry import Gaussian
 from .posterior import Posterior
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """How NUTS warms up and moves. In whitened coordinates, lengths are angles of an orbit about the mode."""
+
+    target_accept: float
+    warm_up: int
+    # The step would otherwise grow to pi, half an orbit, which only mirrors a point about the centre.
+    max_step: float = 1.5
+    max_depth: int = 10
+    # If given, a trajectory is about this long and does not go on until it turns.
+    length: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +33,9 @@ class Chains:
     statistics: dict[str, np.ndarray]  # chain, draw
 
     def followed_by(self, later: "Chains") -> "Chains":
-        statistics = {name: np.hstack([own, later.statistics[name]]) for name, own in self.statistics.items()}
+        statistics = {
+            name: np.hstack([part, later.statistics[name]]) for name, part in self.statistics.items()
+        }
         return Chains(np.concatenate([self.points, later.points], axis=1), statistics)
 
     @property
@@ -27,48 +43,71 @@ class Chains:
         return self.points.reshape(-1, self.points.shape[-1])
 
 
-def _run_chain(posterior: Posterior, around: Gaussian | None, start: np.ndarray, *rest: Any) -> Chains:
-    affine = None
-    if around is not None:
-        # Any scale is valid, and in single precision it takes half the cache.
-        affine = np.ascontiguousarray(around.centre), np.ascontiguousarray(around.scale, np.float32)
-        around = Gaussian(affine[0], affine[1].astype(float))
-        start = around.to_standard(start)
-    z, statistics = nutpie_chain.run_chain(posterior.address, posterior.table, affine, start, *rest)
-    points = z if around is None else around.to_posterior(z)
-    return Chains(points[None], {name: values[None] for name, values in statistics.items()})
+def _run_chain(
+    posterior: Posterior,
+    start: np.ndarray,
+    around: Gaussian | None,
+    tuning: Tuning,
+    draws: int,
+    **control: Any,
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    options = {
+        "num_draws": draws,
+        "num_tune": tuning.warm_up,
+        "target_accept": tuning.target_accept,
+        "max_step_size": tuning.max_step,
+        "maxdepth": tuning.max_depth,
+        "target_integration_time": tuning.length,
+        # This integrator is exact for a standard normal, which allows half again as long a step.
+        "exact_normal_trajectory": around is not None,
+    }
+    if around is None:
+        return nutpie_chain.run_chain(posterior.address, posterior.table, None, start, options, **control)
+    # Any scale is valid, and in single precision it takes half the cache.
+    affine = np.ascontiguousarray(around.centre), np.ascontiguousarray(around.scale, np.float32)
+    rounded = Gaussian(affine[0], affine[1].astype(float))
+    z, statistics = nutpie_chain.run_chain(
+        posterior.address, posterior.table, affine, rounded.to_standard(start), options, **control
+    )
+    return rounded.to_posterior(z), statistics
 
 
 def run_chains(
     posterior: Posterior,
-    starts: list[tuple[np.ndarray, Gaussian | None]],
+    starts: np.ndarray,
+    gaussians: Sequence[Gaussian | None],
+    tuning: Tuning,
+    draws: int,
     rng: np.random.Generator,
     cores: int,
-    advance: Callable[[int], Any] | None,
-    **settings: Any,
+    bar: tqdm | None,
 ) -> Chains:
-    """One chain from each start, in its own Gaussian's coordinates. `advance` hears of finished draws.
+    """One chain from each start, in its Gaussian's coordinates.
 
-    Each chain is a run of its own with a seed of its own, so the draws do not depend on `cores`.
+    Each chain is a separate run with its own seed, so the draws do not depend on `cores`.
     """
     nutpie_chain.prepare()
-    stop = threading.Event()
+    stop, advance = threading.Event(), None
+    if bar is not None and not bar.disable:
+        bar.total, advance = bar.n + len(starts) * (tuning.warm_up + draws), bar.update
+        bar.refresh()
     seeds = rng.integers(2**63, size=len(starts)).tolist()
     with ThreadPoolExecutor(cores) as pool:
         try:
             runs = [
-                pool.submit(_run_chain, posterior, around, start, seed, settings, stop, advance)
-                for (start, around), seed in zip(starts, seeds, strict=True)
+                pool.submit(
+                    _run_chain, posterior, start, around, tuning, draws, seed=seed, stop=stop, advance=advance
+                )
+                for start, around, seed in zip(starts, gaussians, seeds, strict=True)
             ]
             # A notebook's interrupt does not wake a thread that waits without a time limit.
             while wait(runs, timeout=0.2).not_done:
                 pass
-            chains = [run.result() for run in runs]
+            points, statistics = zip(*(run.result() for run in runs), strict=True)
         finally:
             # After Ctrl-C or a failure, the other chains end too, and no partial draws are returned.
             stop.set()
             pool.shutdown(cancel_futures=True)
-    statistics = {
-        name: np.vstack([chain.statistics[name] for chain in chains]) for name in chains[0].statistics
-    }
-    return Chains(np.concatenate([chain.points for chain in chains]), statistics)
+    return Chains(
+        np.stack(points), {name: np.stack([one[name] for one in statistics]) for name in statistics[0]}
+    )

@@ -117,6 +117,7 @@ class Posterior:
         self.size = int(self._bounds[-1])
         self._density = compiled.density.bind(self.shapes, self._given)
         self.address, self.table = self._density.address, self._density.table
+        self.bytes_read = sum(array.nbytes for array in (self.table, *self._density.held))
 
     def with_data(self, data: Mapping[str, np.ndarray]) -> "Posterior":
         return Posterior(self.compiled, self.data | dict(data))

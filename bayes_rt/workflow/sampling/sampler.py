@@ -22,17 +22,20 @@ from .geometry import (
     rivals,
     starting_points,
 )
-from .nuts import Chains, run_chains
+from .nuts import Chains, Tuning, run_chains
 from .posterior import Posterior
 
-_WHITENED_TUNE, _ORDINARY_TUNE = 150, 1000
-# Where a mode's Gaussian misfits by more than this, a short pilot run finds a better one.
-_POOR_FIT, _PILOT_TUNE, _PILOT_DEPTH = 1.0, 60, 5
-_MANY = 60  # parameters
-# With many parameters, long steps diverge in some tail unless the misfit is below this.
-_NEAR_NORMAL, _SHORT_STEP = 0.005, 0.7
+_WHITENED_WARM_UP, _ORDINARY_WARM_UP = 150, 1000
 _USUAL_RATE, _CAUTIOUS_RATE = 0.8, 0.9
 _RETUNED_ACCEPTANCE = (0.95, 0.99, 0.997)
+# Where a mode's Gaussian misfits by more than this, a short pilot run finds a better one.
+_POOR_FIT = 1.0
+_PILOT_WARM_UP, _PILOT_DEPTH = 60, 5
+# On a normal posterior a quarter of an orbit gives an independent draw, and three steps reach that far.
+# NUTS would take seven, to the far side, where the squares of the draws (and so R-hat) are slow to mix.
+_QUARTER_ORBITS = Tuning(target_accept=0.65, warm_up=50, max_step=0.9, max_depth=4, length=2.2)
+# With many parameters, longer steps diverge in some tail.
+_MANY, _SHORT_STEP = 60, 0.7
 # The most by which a finer grid may move the log densities of some draws against each other.
 _GRID_TOLERANCE = 0.02
 
@@ -49,9 +52,7 @@ class Settings:
     max_draws: int = 8000
     min_ess: float = 400
     max_r_hat: float = MAX_R_HAT
-    max_depth: int = 10
-    # The step would otherwise grow to pi, half an orbit, which only mirrors a point about the centre.
-    max_step: float = 1.5
+    max_divergent: float = 0.0  # the share of transitions that may diverge
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,7 @@ class Run:
     variables: Arrays
     mixing: Mixing
     settings: Settings
+    tuning: Tuning
     gaussians: list[Gaussian | None]  # each chain's whitening
     ends: np.ndarray  # each chain's last point, before it was oriented
     mirror: Mirror
@@ -72,6 +74,10 @@ class Run:
     @property
     def divergences(self) -> int:
         return int(self.chains.statistics["diverging"].sum())
+
+    @property
+    def diverged(self) -> bool:
+        return self.divergences > self.settings.max_divergent * len(self.chains.rows)
 
     @property
     def mixed(self) -> bool:
@@ -91,10 +97,10 @@ class Run:
                 "not cross between them, so no summary over all chains is valid. Look at the chains one by "
                 "one, and settle the choice with firmer priors."
             )
-        if self.divergences:
+        if self.diverged:
             problems.append(
                 f"{self.divergences} transitions diverged even at "
-                f"target_accept={settings.target_accept or _USUAL_RATE:g}, so part "
+                f"target_accept={self.tuning.target_accept:g}, so part "
                 "of the posterior may be missed. Firmer priors, or a non-centred form, usually cure this."
             )
         drawn = f"after {self.chains.points.shape[1]} draws a chain"
@@ -120,34 +126,19 @@ class Run:
         )
 
 
-def _draw(
-    posterior: Posterior,
-    starts: Any,
-    gaussians: Any,
-    settings: Settings,
-    draws: int,
-    rng: np.random.Generator,
-    bar: Any,
-) -> Chains:
-    tune = settings.tune or (_ORDINARY_TUNE if gaussians[0] is None else _WHITENED_TUNE)
-    shown = bar is not None and not bar.disable
-    if shown:
-        bar.total = bar.n + len(starts) * (tune + draws)
-        bar.refresh()
-    return run_chains(
-        posterior,
-        list(zip(starts, gaussians, strict=True)),
-        rng,
-        settings.cores,
-        bar.update if shown else None,
-        num_tune=tune,
-        num_draws=draws,
-        target_accept=settings.target_accept or _USUAL_RATE,
-        # This integrator is exact for a standard normal, which allows half again as long a step.
-        exact_normal_trajectory=gaussians[0] is not None,
-        max_step_size=settings.max_step,
-        maxdepth=settings.max_depth,
-    )
+def _is_nearly_normal(gap: float, size: int) -> bool:
+    """Whether the misfit allows quarter orbits. The share of them that is rejected grows with its total."""
+    return gap < (0.03 if size < _MANY else 0.06) and gap * size < 12
+
+
+def _full_tuning(settings: Settings, size: int, whitened: bool) -> Tuning:
+    """For trajectories that go on until they turn."""
+    # In few dimensions a draw takes seven steps at either rate, and the shorter ones diverge less.
+    rate = settings.target_accept or (_CAUTIOUS_RATE if size < _MANY else _USUAL_RATE)
+    if not whitened:
+        return Tuning(rate, settings.tune or _ORDINARY_WARM_UP)
+    warm_up = min(_WHITENED_WARM_UP, max(_WHITENED_WARM_UP, settings.draws) // 2)
+    return Tuning(rate, settings.tune or warm_up, _SHORT_STEP if size >= _MANY else Tuning.max_step)
 
 
 def _assess(posterior: Posterior, chains: Chains, mirror: Mirror) -> dict[str, Any]:
@@ -178,67 +169,69 @@ def _whitening(posterior: Posterior, chains: Chains, around: Gaussian | None) ->
 
 
 def _first_run(
-    posterior: Posterior, data: Any, settings: Settings, rng: np.random.Generator, bar: Any
+    posterior: Posterior, data: Any, settings: Settings, rng: np.random.Generator, bar: tqdm | None
 ) -> Run:
     recipe, mirror = posterior.compiled.recipe, Mirror.of(posterior, rng)
     stated = [{}] if recipe.family is None else recipe.family.starts(data)
     modes = (
         find_modes(posterior, stated, mirror, rng) if recipe.has_mode and posterior.size <= MAX_DENSE else []
     )
+    heavy, tuning = rivals(modes), _full_tuning(settings, posterior.size, bool(modes))
     gaussians: list[Gaussian | None] = [None] * settings.chains
-    # In few dimensions a draw takes seven steps at either rate, and the shorter ones diverge less.
-    if posterior.size < _MANY:
-        settings = replace(settings, target_accept=settings.target_accept or _CAUTIOUS_RATE)
     if modes:
-        heavy = rivals(modes)
-        settings = replace(settings, chains=max(settings.chains, min(len(heavy), 2)))
-        own = [heavy[chain % len(heavy)] for chain in range(settings.chains)]
-        starts = np.array([_near(posterior, mode, rng) for mode in own])
-        gaussians = [mode.gaussian for mode in own]
+        assigned = [heavy[chain % len(heavy)] for chain in range(max(settings.chains, min(len(heavy), 2)))]
+        starts = np.array([_near(posterior, mode, rng) for mode in assigned])
+        gaussians = [mode.gaussian for mode in assigned]
     else:
         starts = np.resize(
             starting_points(posterior, stated, rng, settings.chains), (settings.chains, posterior.size)
         )
-    gap = misfit(posterior, modes[0].gaussian, rng) if len(rivals(modes)) == 1 else 0.0
-    if posterior.size >= _MANY and gap > _NEAR_NORMAL:
-        settings = replace(settings, max_step=_SHORT_STEP)
-    if gap > _POOR_FIT:
-        enough = max(2 * posterior.size, 160) // settings.chains
-        settings = replace(settings, target_accept=settings.target_accept or _CAUTIOUS_RATE)
-        short = replace(settings, tune=_PILOT_TUNE, max_depth=_PILOT_DEPTH)
-        pilot = _draw(posterior, starts, gaussians, short, enough, rng, bar)
+    gap = misfit(posterior, modes[0].gaussian, rng) if len(heavy) == 1 else math.nan
+    if _is_nearly_normal(gap, posterior.size) and settings.target_accept is None:
+        tuning = replace(_QUARTER_ORBITS, warm_up=settings.tune or _QUARTER_ORBITS.warm_up)
+    elif gap > _POOR_FIT:
+        enough = max(2 * posterior.size, 160) // len(starts)
+        tuning = replace(tuning, target_accept=settings.target_accept or _CAUTIOUS_RATE)
+        short = replace(tuning, warm_up=_PILOT_WARM_UP, max_depth=_PILOT_DEPTH)
+        pilot = run_chains(posterior, starts, gaussians, short, enough, rng, settings.cores, bar)
         pilot = replace(pilot, points=mirror.fold(pilot.points, modes[0].gaussian.centre))
         starts, gaussians = pilot.points[:, -1], [_whitening(posterior, pilot, gaussians[0])] * len(starts)
-    chains = _draw(posterior, starts, gaussians, settings, settings.draws, rng, bar)
-    return Run(
-        posterior,
-        settings=settings,
-        gaussians=gaussians,
-        mirror=mirror,
-        modes=modes,
-        **_assess(posterior, chains, mirror),
-    )
+    chains = run_chains(posterior, starts, gaussians, tuning, settings.draws, rng, settings.cores, bar)
+    found: dict[str, Any] = {"gaussians": gaussians, "mirror": mirror, "modes": modes}
+    return Run(posterior, settings=settings, tuning=tuning, **found, **_assess(posterior, chains, mirror))
 
 
 def draw_more(run: Run, draws: int, rng: np.random.Generator, bar: tqdm | None = None) -> Run:
-    """Continue each chain, after a short warm-up."""
-    more = _draw(run.posterior, run.ends, run.gaussians, run.settings, draws, rng, bar)
+    """Continue each chain. nutpie always warms up, which can be brief once the step is known."""
+    tuning = run.tuning
+    if run.gaussians[0] is not None and tuning.length is None:
+        step = float(np.median(run.chains.statistics["step_size"]))
+        tuning = replace(tuning, max_step=step, warm_up=run.settings.tune or _QUARTER_ORBITS.warm_up)
+    more = run_chains(run.posterior, run.ends, run.gaussians, tuning, draws, rng, run.settings.cores, bar)
     return replace(run, **_assess(run.posterior, run.chains.followed_by(more), run.mirror))
 
 
-def _restart(run: Run, target_accept: float, rng: np.random.Generator, bar: Any) -> Run:
+def _restart(run: Run, target_accept: float, rng: np.random.Generator, bar: tqdm | None) -> Run:
     """Treat the draws so far as warm-up: whiten by them, and draw afresh from where the chains stand."""
-    posterior = run.posterior
-    gaussians = run.gaussians
-    settings = replace(run.settings, target_accept=target_accept)
-    ends, rows = run.ends, run.chains.rows
-    if run.mixing.r_hat < 1.2 and posterior.size <= min(MAX_DENSE, len(rows) // 2):
+    posterior, settings, gaussians, ends = run.posterior, run.settings, run.gaussians, run.ends
+    if run.mixing.r_hat < 1.2 and posterior.size <= min(MAX_DENSE, len(run.chains.rows) // 2):
         gaussians = [_whitening(posterior, run.chains, None)] * len(ends)
         ends = run.chains.points[:, -1]
     elif not run.split_between_modes:
         gaussians = [None] * len(ends)
-    chains = _draw(posterior, ends, gaussians, settings, settings.draws, rng, bar)
-    return replace(run, settings=settings, gaussians=gaussians, **_assess(posterior, chains, run.mirror))
+    tuning = _full_tuning(settings, posterior.size, gaussians[0] is not None)
+    tuning = replace(tuning, target_accept=max(target_accept, tuning.target_accept))
+    chains = run_chains(posterior, ends, gaussians, tuning, settings.draws, rng, settings.cores, bar)
+    return replace(run, tuning=tuning, gaussians=gaussians, **_assess(posterior, chains, run.mirror))
+
+
+def _draws_wanted(run: Run) -> int:
+    """How many more draws a chain should bring R-hat and the ESS within their bounds."""
+    mixing, settings, drawn = run.mixing, run.settings, run.chains.points.shape[1]
+    # R-hat's excess over 1 falls as the draws grow, but from a high value that says little.
+    for_r_hat = min((mixing.r_hat - 1) / (settings.max_r_hat - 1), 2.0)
+    growth = max(1.2 * for_r_hat, 1.2 * settings.min_ess / max(mixing.ess, 1), 1.4)
+    return min(math.ceil(drawn * (growth - 1) / 10) * 10, settings.max_draws - drawn)
 
 
 def _finer(run: Run) -> Posterior | None:
@@ -262,29 +255,25 @@ def run_sampler(
         while (finer := _finer(run)) is not None:
             run = _first_run(finer, data, settings, rng, bar)
             run = replace(run, notes=("The integration grid was refined.",))
-        rate = first_rate = run.settings.target_accept or _USUAL_RATE
-        higher = [rate for rate in _RETUNED_ACCEPTANCE if rate > first_rate]
-        rewhitened = False
-        while run.divergences or not run.mixed:
+        higher = [rate for rate in _RETUNED_ACCEPTANCE if rate > run.tuning.target_accept]
+        rewhitened = retuned = False
+        while run.diverged or not run.mixed:
             drawn = run.chains.points.shape[1]
-            # Where under a tenth of the draws count, better coordinates gain more than more draws do.
-            slow = run.mixing.ess < 0.1 * run.chains.rows.shape[0] and not (
-                rewhitened or run.split_between_modes
-            )
-            if run.divergences and higher and not run.split_between_modes:
-                rate = higher.pop(0)
-                run, rewhitened = _restart(run, rate, rng, bar), True
-            elif slow:
-                run, rewhitened = _restart(run, rate, rng, bar), True
+            # Where so few of the draws count, better coordinates or longer trajectories gain more than draws.
+            few = run.mixing.ess < (0.1 if run.tuning.length is None else 0.2) * len(run.chains.rows)
+            if run.diverged and higher and not run.split_between_modes:
+                run, rewhitened, retuned = _restart(run, higher.pop(0), rng, bar), True, True
+            elif few and not (rewhitened or run.split_between_modes):
+                run, rewhitened = _restart(run, run.tuning.target_accept, rng, bar), True
             elif (
-                run.divergences
+                run.diverged
                 or drawn >= settings.max_draws
                 or (run.split_between_modes and drawn > settings.draws)
             ):
                 break
             else:
-                needed = drawn * max(1.0, 1.2 * settings.min_ess / max(run.mixing.ess, 1) - 1)
-                run = draw_more(run, min(math.ceil(needed), settings.max_draws - drawn), rng, bar)
-    if rate > first_rate:
-        run = replace(run, notes=(*run.notes, f"Divergences led to a retuning at target_accept={rate:g}."))
+                run = draw_more(run, _draws_wanted(run), rng, bar)
+    if retuned:
+        note = f"Divergences led to a retuning at target_accept={run.tuning.target_accept:g}."
+        run = replace(run, notes=(*run.notes, note))
     return run
