@@ -58,6 +58,8 @@ def _run_chain(
         "max_step_size": tuning.max_step,
         "maxdepth": tuning.max_depth,
         "target_integration_time": tuning.length,
+        # With a length, nutpie would look for a turn in one half of a trajectory only, which biases draws.
+        "check_turning": tuning.length is None,
         # This integrator is exact for a standard normal, which allows half again as long a step.
         "exact_normal_trajectory": around is not None,
     }
