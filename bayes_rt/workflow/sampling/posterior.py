@@ -179,7 +179,7 @@ class Posterior:
                 if not start:
                     drawn[name] = np.empty((len(rows), *value.shape[1:]), value.dtype)
                 drawn[name][start : start + batch] = value
-        return {name: value.reshape(*lead, *value.shape[1:]) for name, value in drawn.items()}
+        return {name: value.reshape((*lead, *value.shape[1:])) for name, value in drawn.items()}
 
     def variables(self, points: np.ndarray) -> Arrays:
         """The model's free and derived variables at flat points with any leading axes."""

@@ -1,6 +1,7 @@
 """The fast path: find the modes, whiten, run NUTS, and go on until the draws can be trusted."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,7 +30,8 @@ _WHITENED_WARM_UP, _ORDINARY_WARM_UP = 150, 1000
 _USUAL_RATE, _CAUTIOUS_RATE = 0.8, 0.9
 _RETUNED_ACCEPTANCE = (0.95, 0.99, 0.997)
 # Where a mode's Gaussian misfits by more than this, a short pilot run finds a better one.
-_POOR_FIT = 1.0
+# A fit that is still very poor gets further pilots.
+_POOR_FIT, _VERY_POOR_FIT, _MOST_PILOTS = 1.0, 10.0, 4
 _PILOT_WARM_UP, _PILOT_DEPTH = 60, 5
 # On a normal posterior a quarter of an orbit gives an independent draw, and three steps reach that far.
 # NUTS would take seven, to the far side, where the squares of the draws (and so R-hat) are slow to mix.
@@ -65,7 +67,7 @@ class Run:
     mixing: Mixing
     settings: Settings
     tuning: Tuning
-    gaussians: list[Gaussian | None]  # each chain's whitening
+    gaussians: Sequence[Gaussian | None]  # each chain's whitening
     ends: np.ndarray  # each chain's last point, before it was oriented
     mirror: Mirror
     modes: list[Mode]
@@ -163,9 +165,31 @@ def _near(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> np.ndar
     return point
 
 
-def _whitening(posterior: Posterior, chains: Chains, around: Gaussian | None) -> Gaussian:
-    points = chains.rows[spaced(len(chains.rows), max(1000, 4 * posterior.size))]
+def _whitening(posterior: Posterior, rows: np.ndarray, around: Gaussian | None) -> Gaussian:
+    points = rows[spaced(len(rows), max(1000, 4 * posterior.size))]
     return fit_gaussian(points, posterior.at(points)[1], around)
+
+
+def _pilot(
+    posterior: Posterior,
+    starts: np.ndarray,
+    gaussians: Sequence[Gaussian],
+    mirror: Mirror,
+    tuning: Tuning,
+    rng: np.random.Generator,
+    cores: int,
+    bar: tqdm | None,
+) -> tuple[np.ndarray, list[Gaussian]]:
+    """Where short chains end, and for each a better Gaussian, fitted to all chains that shared its last."""
+    draws = max(2 * posterior.size, 160) // min(map(gaussians.count, gaussians))
+    short = replace(tuning, warm_up=_PILOT_WARM_UP, max_depth=_PILOT_DEPTH)
+    points = run_chains(posterior, starts, gaussians, short, draws, rng, cores, bar).points
+    better = {}
+    for gaussian in dict.fromkeys(gaussians):
+        shared = [other is gaussian for other in gaussians]
+        points[shared] = mirror.fold(points[shared], gaussian.centre)
+        better[gaussian] = _whitening(posterior, points[shared].reshape(-1, posterior.size), gaussian)
+    return points[:, -1], [better[gaussian] for gaussian in gaussians]
 
 
 def _first_run(
@@ -177,7 +201,7 @@ def _first_run(
         find_modes(posterior, stated, mirror, rng) if recipe.has_mode and posterior.size <= MAX_DENSE else []
     )
     heavy, tuning = rivals(modes), _full_tuning(settings, posterior.size, bool(modes))
-    gaussians: list[Gaussian | None] = [None] * settings.chains
+    gaussians: Sequence[Any] = [None] * settings.chains
     if modes:
         assigned = [heavy[chain % len(heavy)] for chain in range(max(settings.chains, min(len(heavy), 2)))]
         starts = np.array([_near(posterior, mode, rng) for mode in assigned])
@@ -186,16 +210,14 @@ def _first_run(
         starts = np.resize(
             starting_points(posterior, stated, rng, settings.chains), (settings.chains, posterior.size)
         )
-    gap = misfit(posterior, modes[0].gaussian, rng) if len(heavy) == 1 else math.nan
-    if _is_nearly_normal(gap, posterior.size) and settings.target_accept is None:
+    gap = max((misfit(posterior, mode.gaussian, rng) for mode in heavy), default=math.nan)
+    if len(heavy) == 1 and _is_nearly_normal(gap, posterior.size) and settings.target_accept is None:
         tuning = replace(_QUARTER_ORBITS, warm_up=settings.tune or _QUARTER_ORBITS.warm_up)
-    elif gap > _POOR_FIT:
-        enough = max(2 * posterior.size, 160) // len(starts)
-        tuning = replace(tuning, target_accept=settings.target_accept or _CAUTIOUS_RATE)
-        short = replace(tuning, warm_up=_PILOT_WARM_UP, max_depth=_PILOT_DEPTH)
-        pilot = run_chains(posterior, starts, gaussians, short, enough, rng, settings.cores, bar)
-        pilot = replace(pilot, points=mirror.fold(pilot.points, modes[0].gaussian.centre))
-        starts, gaussians = pilot.points[:, -1], [_whitening(posterior, pilot, gaussians[0])] * len(starts)
+    for bound in (_POOR_FIT, *[_VERY_POOR_FIT] * (_MOST_PILOTS - 1)):
+        if gap > bound:
+            tuning = replace(tuning, target_accept=settings.target_accept or _CAUTIOUS_RATE)
+            starts, gaussians = _pilot(posterior, starts, gaussians, mirror, tuning, rng, settings.cores, bar)
+            gap = max(misfit(posterior, gaussian, rng) for gaussian in dict.fromkeys(gaussians))
     chains = run_chains(posterior, starts, gaussians, tuning, settings.draws, rng, settings.cores, bar)
     found: dict[str, Any] = {"gaussians": gaussians, "mirror": mirror, "modes": modes}
     return Run(posterior, settings=settings, tuning=tuning, **found, **_assess(posterior, chains, mirror))
@@ -215,7 +237,7 @@ def _restart(run: Run, target_accept: float, rng: np.random.Generator, bar: tqdm
     """Treat the draws so far as warm-up: whiten by them, and draw afresh from where the chains stand."""
     posterior, settings, gaussians, ends = run.posterior, run.settings, run.gaussians, run.ends
     if run.mixing.r_hat < 1.2 and posterior.size <= min(MAX_DENSE, len(run.chains.rows) // 2):
-        gaussians = [_whitening(posterior, run.chains, None)] * len(ends)
+        gaussians = [_whitening(posterior, run.chains.rows, None)] * len(ends)
         ends = run.chains.points[:, -1]
     elif not run.split_between_modes:
         gaussians = [None] * len(ends)
