@@ -13,6 +13,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
 
+from .backend.distributions import SymmetricBeta
 from .data.names import check_choice, unknown_name
 
 Numbers = float | tuple[float, ...]
@@ -122,6 +123,9 @@ class Prior:
         bounds = {name: values.pop(name) for name in _BOUNDS if name in values}
         if not bounds:
             return family.dist(**values, **shape)
+        if family is pm.HalfStudentT:
+            # PyMC has the CDF of the whole distribution only.
+            family, bounds["lower"] = pm.StudentT, pt.maximum(bounds.get("lower", 0.0), 0.0)
         if math.isfinite(self.support[0]):
             bounds.setdefault("lower", self.support[0])
         if math.isfinite(self.support[1]):
@@ -137,39 +141,6 @@ class Prior:
 
 
 PriorTable = dict[str, Prior | Numbers]
-
-
-class SymmetricBetaVariable(pt.random.op.RandomVariable):
-    name, signature, dtype = "symmetric_beta", "()->()", "float64"
-    _print_name = ("LKJ", r"\operatorname{LKJ}")
-
-    @classmethod
-    def rng_fn(cls, rng: np.random.Generator, eta: np.ndarray, size: Any) -> np.ndarray:
-        return np.asarray(2 * rng.beta(eta, eta, size) - 1)
-
-
-class SymmetricBeta(pm.distributions.continuous.BoundedContinuous):
-    """The density (1 - r^2)^(eta - 1) on (-1, 1), normalised: LKJ for one correlation."""
-
-    rv_op = SymmetricBetaVariable()
-    bound_args_indices = (None, None)
-
-    @classmethod
-    def dist(cls, eta: Any, **shape: Any) -> Any:
-        return super().dist([pt.as_tensor(eta)], **shape)
-
-    def support_point(rv: Any, size: Any, eta: Any) -> Any:
-        return pt.zeros_like(rv)
-
-    def logp(value: Any, eta: Any) -> Any:
-        constant = pt.gammaln(eta + 0.5) - pt.gammaln(eta) - 0.5 * math.log(math.pi)
-        density = pt.switch(abs(value) < 1, (eta - 1) * pt.log1p(-(value**2)) + constant, -np.inf)
-        return pm.distributions.dist_math.check_parameters(density, eta > 0, msg="eta > 0")
-
-
-@pm.distributions.transforms._default_transform.register(SymmetricBetaVariable)
-def _correlation_transform(op: Any, variable: Any) -> Any:
-    return pm.distributions.transforms.Interval(-1.0, 1.0)
 
 
 def _parameter_names(distribution: str) -> list[str]:

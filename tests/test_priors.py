@@ -1,4 +1,5 @@
 import numpy as np
+import pymc as pm
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +7,7 @@ from scipy import integrate, stats
 
 import bayes_rt as brt
 from bayes_rt import Prior
+from bayes_rt.backend.graphs import Program
 from bayes_rt.priors import merge_priors
 
 
@@ -76,3 +78,23 @@ def test_default_time_priors_shift_with_the_unit():
         brt.default_priors("hm", time_unit=unit)["item_mean"].parameters["mu"] for unit in ("s", "ms")
     )
     np.testing.assert_allclose(np.subtract(milliseconds, seconds), [0, np.log(1000)])
+
+
+@pytest.mark.parametrize(
+    ("prior", "whole"),
+    [
+        (Prior("SkewNormal", alpha=3, mu=0.1, sigma=2, lower=-0.2, upper=3), stats.skewnorm(3, 0.1, 2)),
+        (Prior("SkewNormal", alpha=-2, mu=1, sigma=1, lower=0), stats.skewnorm(-2, 1, 1)),
+        (Prior("HalfStudentT", nu=3, sigma=2, upper=2), stats.t(3, 0, 2)),
+        (Prior("HalfStudentT", nu=3, sigma=2, lower=0.5), stats.t(3, 0, 2)),
+        (Prior("Cauchy", alpha=0, beta=2, lower=0), stats.cauchy(0, 2)),
+    ],
+)
+def test_truncated_families_have_their_density_and_draws(prior, whole):
+    low, high = whole.cdf(prior.support)
+    assert prior.log_density(1.0) == pytest.approx(whole.logpdf(1.0) - np.log(high - low))
+    with pm.Model() as model:
+        model.register_rv(prior.dist(), "x")
+    drawn = Program([prior.dist(shape=(2000,))])({}, np.random.default_rng(1))[0]
+    for draws in (drawn, brt.sample(model, random_seed=1).posterior["x"].values.ravel()[::4]):
+        assert stats.kstest((whole.cdf(draws) - low) / (high - low), "uniform").pvalue > 0.001

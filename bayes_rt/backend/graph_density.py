@@ -24,6 +24,7 @@ from .graphs import Program
 from .interpreter import run_tape
 from .jit import CFunction, compiling_aside
 from .kernels import OPTIONS, as_pointer, call
+from .named_axes import has_named_axes
 from .numba_graph import address_table, compile_density
 from .nutpie_chain import CALLBACKS
 from .operations import densities_in
@@ -36,7 +37,8 @@ _LONGEST_CONSTANT = 8
 
 
 def _is_array(variable: Any) -> bool:
-    return isinstance(variable.type, pt.TensorType) and not hasattr(variable.type, "format")
+    dense = isinstance(variable.type, pt.TensorType) and not hasattr(variable.type, "format")
+    return dense or has_named_axes(variable)
 
 
 def _cut(log_density: Any, variables: Sequence[Any]) -> list[Any]:

@@ -12,10 +12,11 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.op import Op
 from pytensor.graph.traversal import toposort
 from pytensor.link.c.op import COp
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.type import RandomType
 
 from .graph_keys import digest as digest
+from .named_axes import lowered_node, needs_lowering
 
 # The function from a node's inputs to its outputs.
 type Step = Callable[[list[Any], np.random.Generator | None], list[Any]]
@@ -42,12 +43,23 @@ def _on_arrays(scalar_op: Any) -> Callable[..., Any] | None:
     return pkgutil.resolve_name(":".join(spec[0].rsplit(".", 1)) if "." in spec[0] else f"numpy:{spec[0]}")
 
 
+def inner_step(node: Any, step: Callable[[Any], Step]) -> Step | None:
+    """The step of a node that stands for a graph, each node of which runs by `step`."""
+    if isinstance(node.op, OpFromGraph):
+        variables, outputs = node.op.inner_inputs, node.op.inner_outputs
+    elif needs_lowering(node.op):
+        variables, outputs = lowered_node(node)
+    else:
+        return None
+    inner = Program(outputs, step=step)
+    return lambda inputs, rng: inner(dict(zip(variables, inputs, strict=True)), rng)
+
+
 def numpy_step(node: Any) -> Step:
     """A node run as directly as NumPy can."""
     op = node.op
-    if isinstance(op, OpFromGraph):
-        inner = Program(op.inner_outputs)
-        return lambda inputs, rng: inner(dict(zip(op.inner_inputs, inputs, strict=True)), rng)
+    if inner := inner_step(node, numpy_step):
+        return inner
     if isinstance(op, Elemwise) and len(node.outputs) == 1 and (function := _on_arrays(op.scalar_op)):
         if node.outputs[0].dtype == "float64":
             return lambda inputs, rng: [np.asarray(function(*[np.asarray(x, float) for x in inputs]), float)]
@@ -59,9 +71,11 @@ def numpy_step(node: Any) -> Step:
 def checking_step(node: Any) -> Step:
     """A node run by PyTensor's own Python code, which checks shapes."""
     op = node.op
-    if isinstance(op, OpFromGraph):
-        inner = Program(op.inner_outputs, step=checking_step)
-        return lambda inputs, rng: inner(dict(zip(op.inner_inputs, inputs, strict=True)), rng)
+    if inner := inner_step(node, checking_step):
+        return inner
+    if isinstance(op, CAReduce) and not node.inputs[0].ndim:
+        # pm.CAR sums a scalar over its last axis, which only a rewritten graph survives.
+        return lambda inputs, rng: [np.asarray(inputs[0], node.outputs[0].dtype)]
 
     def performed(inputs: list[Any], rng: np.random.Generator | None) -> list[Any]:
         outputs = [[None] for _ in node.outputs]

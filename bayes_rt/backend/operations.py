@@ -11,8 +11,32 @@ from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch import basic as dispatch
+from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from .kernels import Density, call, evaluate
+
+
+class ExactData(TensorSharedVariable):
+    """Data of a fixed type, such as scores in one byte each. It refuses values that the type would change."""
+
+    @classmethod
+    def of(cls, array: np.ndarray, name: str) -> "ExactData":
+        kind = pt.TensorType(array.dtype.name, (None,) * array.ndim)
+        return cls(type=kind, value=np.array(array), strict=False, allow_downcast=True, name=name)
+
+    def set_value(self, new_value: Any, borrow: bool = False) -> None:
+        values = np.ma.getdata(new_value)
+        if np.ma.is_masked(new_value):
+            values = np.where(new_value.mask, np.nan, values)
+        with np.errstate(invalid="ignore"):
+            stored = values.astype(self.dtype)
+        if not np.array_equal(stored, values, equal_nan=True):
+            raise ValueError(
+                f"{self.name} holds whole numbers ({self.dtype}), which cannot stand for "
+                f"{values[stored != values][0]}. Build the model anew on the new data: reading them codes "
+                "missing and invalid values."
+            )
+        super().set_value(stored, borrow)
 
 
 class Derive(Op):

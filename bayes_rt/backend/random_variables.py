@@ -12,7 +12,7 @@ from pytensor.link.numba.dispatch import basic as dispatch
 from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor.random.op import RandomVariable
 
-from ..priors import SymmetricBetaVariable
+from .distributions import SymmetricBetaVariable
 
 
 class Law(Protocol):

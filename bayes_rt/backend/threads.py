@@ -3,27 +3,33 @@
 import contextlib
 import functools
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
 
-import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for one)
+from loky import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from ..data.names import whole_number
+
+# threadpoolctl does not reach Apple's BLAS, which reads this variable instead.
+if sys.platform == "darwin":
+    os.environ.setdefault("VECLIB_MAXIMUM_THREADS", "1")
 
 _LOCK = threading.Lock()
 _HOLDERS: list[Any] = []
 
 
 def usable_cores(asked: int | None = None) -> int:
-    if asked is not None:
-        return whole_number("cores", asked)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The number asked for, or all that the process's affinity and its container's quota allow."""
+    return cpu_count() if asked is None else whole_number("cores", asked)
 
 
 @functools.cache
 def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for one)
+
     return ThreadpoolController()
 
 

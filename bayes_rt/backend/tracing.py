@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
-from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.raise_op import CheckAndRaise
+from pytensor.sparse import math as sparse
 from pytensor.tensor import basic, extra_ops, subtensor
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
@@ -18,7 +18,7 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
-from .graphs import Program, Step, numpy_step
+from .graphs import Step, inner_step, numpy_step
 from .interpreter import Instruction as Do
 from .log_probabilities import WithoutGradient
 from .operations import CallDensity
@@ -145,7 +145,7 @@ def _sum(tape: Tape, terms: Traced, axes: Any) -> Traced:
 
 
 def _reduce(tape: Tape, node: Any, x: Traced) -> Array:
-    axes = tuple(range(x.places.ndim)) if node.op.axis is None else tuple(node.op.axis)
+    axes = tuple(axis for axis in range(x.places.ndim) if node.op.axis is None or axis in node.op.axis)
     kind = type(node.op.scalar_op)
     if kind is ps.Add:
         return _sum(tape, x, axes)
@@ -184,6 +184,18 @@ def _dot(tape: Tape, node: Any, x: Array, y: Array) -> Array:
     )
     products = tape.apply(Do.MULTIPLY, left, right)
     return _sum(tape, products, (products.places.ndim - 2,))
+
+
+def _sparse_dot(tape: Tape, node: Any, matrix: Any, y: Any) -> Traced:
+    if isinstance(matrix, Traced) and hasattr(y, "tocoo"):
+        return Traced(tape, _sparse_dot(tape, node, y.T, Traced(tape, matrix.places.T)).places.T)
+    if not (hasattr(matrix, "tocoo") and isinstance(y, Traced)):
+        raise UnrecordableError
+    entries, columns = matrix.tocoo(), y.places.shape[1:]
+    weights = entries.data.reshape(-1, *[1] * len(columns))
+    result = np.zeros((matrix.shape[0], *columns))
+    positions = np.arange(result.size).reshape(result.shape)[entries.row]
+    return tape.add_at(result, positions, weights * Traced(tape, y.places[entries.col]))
 
 
 def _performed(node: Any, *inputs: Any) -> Any:
@@ -243,6 +255,7 @@ _RULES: dict[Any, Callable[..., Any]] = {
     ),
     extra_ops.CumOp: _accumulate,
     Dot: _dot,
+    (sparse.Dot, sparse.StructuredDot): _sparse_dot,
     WithoutGradient: lambda tape, node, x: tape.without_gradient(x),
     # The second output is the gradient, which no log density reads.
     CallDensity: lambda tape, node, address, x, data: [tape.call(int(address), x, data), None],
@@ -252,9 +265,8 @@ _RULES: dict[Any, Callable[..., Any]] = {
 def recording_step(node: Any) -> Step:
     """A node's step in a `Program`, which records whatever depends on the parameters."""
     op, plain = node.op, functools.cache(functools.partial(numpy_step, node))
-    if isinstance(op, OpFromGraph):
-        inner = Program(op.inner_outputs, step=recording_step)
-        return lambda inputs, rng: inner(dict(zip(op.inner_inputs, inputs, strict=True)))
+    if inner := inner_step(node, recording_step):
+        return inner
     core = op.core_op if isinstance(op, Blockwise) and isinstance(op.core_op, Dot) else op
     rule = next((rule for kinds, rule in _RULES.items() if isinstance(core, kinds)), None)
 

@@ -1,15 +1,22 @@
 """Saving and loading fits."""
 
 import contextlib
+import hashlib
+import io
 import os
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
 from ..data import checked_keywords
 from ..models.record import FORMAT_VERSION
+
+# HDF5's checksums cover only arrays of numbers, and a block of zeros passes them. So a file ends with this
+# mark and a digest of all before it, which other readers ignore, and which is gone if they rewrite the file.
+_SEAL, _DIGEST_BYTES = b"bayes_rt sha256:", 32
 
 
 @contextlib.contextmanager
@@ -35,6 +42,28 @@ def free_path(path: str | os.PathLike[str], overwrite: bool) -> Path:
     return target
 
 
+def _with_checksums(tree: xr.DataTree) -> dict[str, dict[Any, dict[str, bool]]]:
+    return {
+        group.path: {
+            name: {"fletcher32": True}
+            for name, variable in group.to_dataset(inherit=False).variables.items()
+            if variable.ndim and variable.size and variable.dtype.kind in "biuf"
+        }
+        for group in tree.subtree
+    }
+
+
+def _read_tree(path: Path) -> xr.DataTree:
+    content = memoryview(path.read_bytes())
+    end = len(content) - len(_SEAL) - _DIGEST_BYTES
+    if (
+        content[end:-_DIGEST_BYTES] == _SEAL
+        and content[-_DIGEST_BYTES:] != hashlib.sha256(content[:end]).digest()
+    ):
+        raise ValueError("its content differs from what was saved.")
+    return xr.load_datatree(io.BytesIO(content.obj), engine="h5netcdf")
+
+
 @checked_keywords
 def save(fit: xr.DataTree, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
     """Write a fit as one netCDF file, which `load` and plain ArviZ both open.
@@ -50,9 +79,9 @@ def save(fit: xr.DataTree, path: str | os.PathLike[str], *, overwrite: bool = Fa
         raise TypeError("save takes a fit from bayes_rt.sample first, then the path.")
     target = free_path(path, overwrite)
     # HDF5 can crash the process when a disk fills under it, so the file is made in memory first.
-    content = fit.to_netcdf(engine="h5netcdf")
-    with atomically(target) as draft:
-        draft.write_bytes(content)
+    content = fit.to_netcdf(engine="h5netcdf", encoding=_with_checksums(fit))
+    with atomically(target) as draft, draft.open("wb") as file:
+        file.writelines([content, _SEAL, hashlib.sha256(content).digest()])
 
 
 def load(path: str | os.PathLike[str]) -> xr.DataTree:
@@ -61,8 +90,8 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
     if not source.is_file():
         raise FileNotFoundError(f"There is no file {source}.")
     try:
-        fit = xr.load_datatree(source, engine="h5netcdf")
-    except (OSError, ValueError) as error:
+        fit = _read_tree(source)
+    except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise ValueError(f"{source} is not a saved fit, or is damaged: {error}") from error
     if "bayes_rt_format" not in fit.attrs:
         raise ValueError(f"{source} was not saved by bayes_rt. Open it with arviz.from_netcdf.")

@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 
 import arviz as az
+import h5py
 import numpy as np
 import pymc as pm
 import pytest
@@ -210,6 +211,29 @@ def test_loading_names_what_is_wrong(pcm_fit, tmp_path):
     for name, message in {"future": "Upgrade", "cut": "damaged", "plain": "arviz.from_netcdf"}.items():
         with pytest.raises(ValueError, match=message):
             brt.load(tmp_path / f"{name}.nc")
+
+
+def test_damage_anywhere_in_a_file_is_found(pcm_fit, tmp_path):
+    brt.save(pcm_fit, path := tmp_path / "fit.nc")
+    with h5py.File(path) as file:
+        assert file["posterior/difficulty"].fletcher32
+    whole = path.read_bytes()
+    for start in [*range(0, len(whole), 4096), len(whole) - 4096]:
+        block = whole[start : start + 4096]
+        if any(block) and block != whole[-len(block) :][-48:]:
+            path.write_bytes(whole[:start] + bytes(len(block)) + whole[start + 4096 :])
+            with pytest.raises(ValueError, match="damaged"):
+                brt.load(path)
+
+
+def test_a_file_that_another_program_rewrote_opens(pcm_fit, tmp_path):
+    brt.save(pcm_fit, tmp_path / "fit.nc")
+    fewer = xr.load_datatree(tmp_path / "fit.nc").isel(draw=slice(100), missing_dims="ignore")
+    fewer.to_netcdf(tmp_path / "fewer.nc")
+    assert brt.load(tmp_path / "fewer.nc").identical(fewer)
+    with h5py.File(tmp_path / "fit.nc", "a") as file:
+        file.attrs["note"] = "checked"
+    assert brt.load(tmp_path / "fit.nc").attrs["note"] == "checked"
 
 
 FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").glob("format_1_*.nc"))

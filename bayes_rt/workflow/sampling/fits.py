@@ -1,10 +1,12 @@
 """`sample`, and the making of a fit from a run."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
 
@@ -38,6 +40,13 @@ def posterior_of(model: pm.Model) -> Posterior:
     return Posterior(CompiledModel(model))
 
 
+def _labels(stated: Sequence[Any]) -> list[Any]:
+    """Labels as a netCDF file can hold them: tuples, and labels of mixed kinds, become text."""
+    if pd.Index(stated, tupleize_cols=False).dtype != object:
+        return list(stated)
+    return [", ".join(map(str, label)) if isinstance(label, tuple) else str(label) for label in stated]
+
+
 def labelled(model: pm.Model, arrays: dict[str, np.ndarray], leading: tuple[str, ...]) -> xr.Dataset:
     variables, coords = {}, {}
     for name, values in arrays.items():
@@ -46,7 +55,7 @@ def labelled(model: pm.Model, arrays: dict[str, np.ndarray], leading: tuple[str,
         variables[name] = ((*leading, *dims), values)
         for dim, size in zip((*leading, *dims), values.shape, strict=True):
             labels = model.coords.get(dim)
-            coords[dim] = np.arange(size) if labels is None else list(labels)
+            coords[dim] = np.arange(size) if labels is None else _labels(labels)
     return xr.Dataset(variables, coords)
 
 

@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
-from pymc.distributions.distribution import support_point
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.type import RandomType
 
+from ...backend.distributions import typical_value
 from ...backend.graph_density import GraphDensity
 from ...backend.graphs import Program, checking_step
 from ...backend.kernels import evaluate
+from ...backend.named_axes import has_named_axes, like, lowered
 from ...models.recipe import Arrays, recipe_of
 
 # Draws are taken through a graph in batches of about this many numbers.
@@ -35,8 +38,16 @@ class CompiledModel:
                 f"NUTS needs continuous variables, but {discrete} are discrete. Sum them out, or use "
                 "pm.sample."
             )
+        if {pytensor.config.floatX, *(rv.dtype for rv in model.free_RVs)} != {"float64"}:
+            raise ValueError(
+                "A log density needs double precision, but PyTensor's floatX or a variable's dtype is lower. "
+                'Set pytensor.config.floatX = "float64" (see also PYTENSOR_FLAGS and .pytensorrc), '
+                "and build the model again."
+            )
         self.names = [rv.name for rv in model.free_RVs]
-        self.variables = [model.rvs_to_values[rv] for rv in model.free_RVs]
+        values = [model.rvs_to_values[rv] for rv in model.free_RVs]
+        self._plain = {value: value.values.type(value.name) for value in values if has_named_axes(value)}
+        self.variables = [self._plain.get(value, value) for value in values]
         # Observations given as constants become data too, so that simulated ones can take their place.
         self.swapped = {
             value: pt.sharedvar.tensor_constructor(value.data, name=rv.name)
@@ -44,7 +55,12 @@ class CompiledModel:
             if isinstance(value := model.rvs_to_values[rv], Constant)
         }
         with model:
-            self.log_density = self.with_swappable(model.logp())
+            (self.log_density,) = self.with_swappable([model.logp()])
+        if any(isinstance(part.type, RandomType) for part in ancestors([self.log_density])):
+            raise ValueError(
+                "This model's log density is random, as with pm.Minibatch or pm.Simulator, so NUTS cannot "
+                "sample it. Give it all of its data and a density."
+            )
         self.density = GraphDensity(self.log_density, self.variables) if self.variables else None
 
     def given(self, data: Mapping[str, np.ndarray]) -> dict[Any, np.ndarray]:
@@ -52,8 +68,11 @@ class CompiledModel:
         variables = {name: self.data_variable(name) for name in data}
         return {variable: np.asarray(data[name], variable.dtype) for name, variable in variables.items()}
 
-    def with_swappable(self, graphs: Any) -> Any:
-        return graph_replace(graphs, self.swapped, strict=False) if self.swapped else graphs
+    def with_swappable(self, graphs: Sequence[Any]) -> list[Any]:
+        """Graphs of the model's values and constant observations as graphs of `variables` and `swapped`."""
+        replaced = {old: like(old, new) for old, new in (self._plain | self.swapped).items()}
+        graphs = graph_replace(list(graphs), replaced, strict=False)
+        return lowered(graphs) if any(map(has_named_axes, replaced)) else graphs
 
     def data_variable(self, name: str) -> Any:
         """The variable that holds a named data array, or an observed variable's values."""
@@ -82,7 +101,7 @@ class CompiledModel:
             transform, value = self.model.rvs_to_transforms[rv], rv.type()
             free = value if transform is None else transform.forward(value, *rv.owner.inputs)
             start = self.model.rvs_to_initial_values.get(rv)
-            typical = support_point(rv) if start is None or isinstance(start, str) else pt.as_tensor(start)
+            typical = typical_value(rv) if start is None or isinstance(start, str) else pt.as_tensor(start)
             # Only its shape can be asked of the variable itself, and for that it is drawn.
             others = [other for other in given if other is not rv]
             steps.append((value, Program([typical], others), Program([free], [value, *others])))
@@ -148,11 +167,13 @@ class Posterior:
         for rv in model.observed_RVs:
             (given[rv],) = Program([self.compiled.data_variable(rv.name)])(self._given)
         for rv, (value, typical, forward) in zip(model.free_RVs, self.compiled.steps, strict=True):
-            (own,) = typical(given, np.random.default_rng(0))
+            (usual,) = typical(given, np.random.default_rng(0))
             given[rv] = given[value] = np.array(
-                np.broadcast_to(values.get(rv.name, own), np.shape(own)), rv.dtype
+                np.broadcast_to(values.get(rv.name, usual), np.shape(usual)), rv.dtype
             )
-            free += forward(given)
+            (unbounded,) = forward(given)
+            # PyMC's typical value of a distribution that is truncated at its centre lies on the bound.
+            free.append(unbounded if rv.name in values else np.where(np.isinf(unbounded), 0.0, unbounded))
         return free
 
     def flatten(self, values: Mapping[str, Any]) -> np.ndarray:

@@ -32,6 +32,8 @@ _RETUNED_ACCEPTANCE = (0.95, 0.99, 0.997)
 # Where a mode's Gaussian misfits by more than this, a short pilot run finds a better one.
 # A fit that is still very poor gets further pilots.
 _POOR_FIT, _VERY_POOR_FIT, _MOST_PILOTS = 1.0, 10.0, 4
+# Chains that never meet have an R-hat above 1.5. Below this they overlap, and can share a Gaussian.
+_APART = 1.2
 _PILOT_WARM_UP, _PILOT_DEPTH = 60, 5
 # On a normal posterior a quarter of an orbit gives an independent draw, and three steps reach that far.
 # NUTS would take seven, to the far side, where the squares of the draws (and so R-hat) are slow to mix.
@@ -87,7 +89,7 @@ class Run:
 
     @property
     def split_between_modes(self) -> bool:
-        return len(rivals(self.modes)) > 1 and self.mixing.r_hat > 1.05
+        return len(rivals(self.modes)) > 1 and self.mixing.r_hat > _APART
 
     @property
     def verdict(self) -> Verdict:
@@ -236,7 +238,7 @@ def draw_more(run: Run, draws: int, rng: np.random.Generator, bar: tqdm | None =
 def _restart(run: Run, target_accept: float, rng: np.random.Generator, bar: tqdm | None) -> Run:
     """Treat the draws so far as warm-up: whiten by them, and draw afresh from where the chains stand."""
     posterior, settings, gaussians, ends = run.posterior, run.settings, run.gaussians, run.ends
-    if run.mixing.r_hat < 1.2 and posterior.size <= min(MAX_DENSE, len(run.chains.rows) // 2):
+    if run.mixing.r_hat < _APART and posterior.size <= min(MAX_DENSE, len(run.chains.rows) // 2):
         gaussians = [_whitening(posterior, run.chains.rows, None)] * len(ends)
         ends = run.chains.points[:, -1]
     elif not run.split_between_modes:
