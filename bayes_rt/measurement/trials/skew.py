@@ -2,7 +2,7 @@
 
 import numpy as np
 import xarray as xr
-from scipy import optimize, stats
+from scipy import optimize
 
 from ...data import Trials
 from ...models.recipe import Arrays
@@ -19,17 +19,19 @@ _LEAST_GAIN = 5.0
 # Guesses whose median lies within this share of its bound are held there by it.
 _AT_BOUND = 0.01
 _DRAWS, _STEP = 100, 0.005
-# Distributions of times without guesses, each with a shape to start from.
+# Distributions of times without guesses, each with SciPy's name and a shape to start from.
 _SKEWED = {
-    "an ex-Gaussian": (stats.exponnorm, 2.0),
-    "a shifted inverse Gaussian": (stats.invgauss, 0.3),
-    "a shifted gamma": (stats.gamma, 3.0),
-    "a shifted Weibull": (stats.weibull_min, 1.5),
+    "an ex-Gaussian": ("exponnorm", 2.0),
+    "a shifted inverse Gaussian": ("invgauss", 0.3),
+    "a shifted gamma": ("gamma", 3.0),
+    "a shifted Weibull": ("weibull_min", 1.5),
 }
 
 
 def _best_skewed(log_times: np.ndarray, censored: np.ndarray) -> tuple[float, str]:
     """The highest log likelihood of a skewed distribution for times of about 1, and its name."""
+    from scipy import stats  # slow to import, and seldom needed
+
     (times, counts), (limits, late) = (
         np.unique(np.exp(np.round(log_times[rows] / _STEP) * _STEP), return_counts=True)
         for rows in (~censored, censored)
@@ -50,7 +52,7 @@ def _best_skewed(log_times: np.ndarray, censored: np.ndarray) -> tuple[float, st
         ).fun
 
     with np.errstate(all="ignore"):
-        return max((best(*candidate), name) for name, candidate in _SKEWED.items())
+        return max((best(getattr(stats, key), shape), name) for name, (key, shape) in _SKEWED.items())
 
 
 def _without_guesses(family: TrialFamily, data: Trials, draws: Arrays) -> tuple[float, str]:
