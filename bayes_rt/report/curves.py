@@ -1,7 +1,6 @@
 """Items' curves over ability."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from matplotlib.typing import ColorType
 from numpy.typing import ArrayLike
 
 from ..measurement.items.bank import ItemBank, ItemSource, item_bank
@@ -60,14 +60,16 @@ def _item_panels(
     return bank, points, figure, axes
 
 
-def _probabilities(ax: Axes, x: np.ndarray, draws: np.ndarray, colours: Sequence[Any], prob: float) -> None:
+def _probabilities(
+    ax: Axes, x: np.ndarray, draws: np.ndarray, colours: Sequence[ColorType], prob: float
+) -> None:
     """A curve for each entry of the second axis of `draws`."""
     for curve, colour in zip(draws.swapaxes(0, 1), colours, strict=False):
         style.band(ax, x, summarise("p", curve, prob), "p", colour)
     ax.set(ylim=(0, 1.03), yticks=[0, 0.5, 1])
 
 
-def _score_legend(figure: Figure, ax: Axes, colours: Sequence[Any], first: int, name: str) -> None:
+def _score_legend(figure: Figure, ax: Axes, colours: Sequence[ColorType], first: int, name: str) -> None:
     for score, colour in enumerate(colours, first):
         ax.plot([], [], color=colour, label=f"{name if len(colours) < 8 or score == first else ''}{score}")
     style.legend(figure, [ax])

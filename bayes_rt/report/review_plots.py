@@ -51,6 +51,7 @@ def plot_dif(source: xr.DataTree | pd.DataFrame, *, items: Names | None = None) 
                     style.ends(part, "contrast"),
                     [order.get_indexer(pd.Index(part["item"]))],
                     colour,
+                    0.6,
                     **look,
                 )
         ax.plot([], [], "o", color=style.GREY, markerfacecolor="white", label="not an anchor")

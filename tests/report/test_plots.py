@@ -28,7 +28,7 @@ BY_ITEM = ["category_curves", "cumulative_curves", "expected_scores", "wright_ma
 
 
 def line(ax, label):
-    return next(own for own in ax.lines if own.get_label() == label)
+    return next(each for each in ax.lines if each.get_label() == label)
 
 
 @pytest.mark.parametrize("name", BY_ITEM)
@@ -51,10 +51,10 @@ def test_a_notebook_can_show_a_figure():
 def test_curves_are_the_graded_models():
     theta = np.linspace(-2, 2, 9)
     above = special.expit(2 * (theta - np.array([[0], [1]])))
-    drawn = [own.get_ydata() for own in brt.plot_category_curves(BANK, theta=theta).axes[0].lines[:3]]
+    drawn = [each.get_ydata() for each in brt.plot_category_curves(BANK, theta=theta).axes[0].lines[:3]]
     np.testing.assert_allclose(drawn, [1 - above[0], above[0] - above[1], above[1]])
     ax = brt.plot_cumulative_curves(BANK, theta=theta).axes[0]
-    np.testing.assert_allclose([own.get_ydata() for own in ax.lines[:2]], above)
+    np.testing.assert_allclose([each.get_ydata() for each in ax.lines[:2]], above)
     np.testing.assert_allclose(line(ax, "threshold").get_xdata(), [0, 1], atol=1e-12)
     np.testing.assert_allclose(
         brt.plot_expected_scores(BANK, theta=theta).axes[0].lines[0].get_ydata(), above.sum(0)
@@ -105,10 +105,10 @@ def test_effects_are_shown_in_order():
 def test_a_check_marks_what_misfits(tables):
     check = check_of(tables, "posterior")
     chosen = check.table["statistic"] == "item-rest correlation"
-    own = check.table.assign(misfit=chosen & (check.table["level"] == "$x^$"))
-    check = check_of(tables | {"posterior_check": own}, "posterior")
+    marked = check.table.assign(misfit=chosen & (check.table["level"] == "$x^$"))
+    check = check_of(tables | {"posterior_check": marked}, "posterior")
     (ax,) = brt.plot_check(check, statistics="item-rest correlation").axes
-    assert list(line(ax, "observed, and misfits").get_ydata()) == list(own["observed"][own["misfit"]])
+    assert list(line(ax, "observed, and misfits").get_ydata()) == list(marked["observed"][marked["misfit"]])
 
 
 def test_a_comparison_does_not_place_an_unranked_fit():
@@ -129,7 +129,11 @@ def test_sensitivity_runs_along_the_number_that_varies():
 
 def test_a_posterior_that_lies_too_high_makes_a_red_arch(calibration):
     passed, failed = brt.plot_calibration(calibration).axes
-    assert [own.get_color() for own in (*passed.lines, *failed.lines)] == [style.BLUE, style.BLUE, style.RED]
+    assert [each.get_color() for each in (*passed.lines, *failed.lines)] == [
+        style.BLUE,
+        style.BLUE,
+        style.RED,
+    ]
     assert failed.lines[0].get_ydata().max() == pytest.approx(0.5, abs=0.03)
 
 

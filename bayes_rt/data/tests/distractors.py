@@ -40,7 +40,7 @@ def _option_table(
         chosen = options[:, j]
         counts[row] = np.bincount(chosen[chosen >= 0], minlength=size)
         known = (chosen >= 0) & ~np.isnan(rest)
-        chosen, rest, n = chosen[known], rest[known], max(known.sum(), 1)
+        chosen, rest, n = chosen[known], rest[known], max(int(known.sum()), 1)
         rest -= rest.sum() / n
         takers = np.bincount(chosen, minlength=size)
         spread = np.sqrt(takers * (1 - takers / n) * (rest @ rest))

@@ -153,7 +153,7 @@ def group_shifts(scoring: Scoring, owners: np.ndarray, free_slopes: np.ndarray) 
         totals, gradients, information = zip(
             *(group.evaluate(row, curvature) for group, row in zip(groups, values, strict=True)), strict=True
         )
-        precisions = [_precision(*parts, sd) for parts, sd in zip(information, sds, strict=True) if curvature]
+        precisions = [_precision(parts, sd) for parts, sd in zip(information, sds, strict=True) if curvature]
         return (
             sum(totals) - 0.5 * ((values / sds) ** 2).sum(),
             np.array(gradients) - values / sds**2,
@@ -180,9 +180,9 @@ def group_shifts(scoring: Scoring, owners: np.ndarray, free_slopes: np.ndarray) 
     )
 
 
-def _precision(complete: np.ndarray, missing: np.ndarray, prior_sd: np.ndarray) -> np.ndarray:
+def _precision(information: np.ndarray, prior_sd: np.ndarray) -> np.ndarray:
     """The posterior precision, held positive where the data leave a direction open."""
-    complete = complete + np.diag(prior_sd**-2.0)
+    complete, missing = information[0] + np.diag(prior_sd**-2.0), information[1]
     shares, directions = linalg.eigh(missing, complete)
     back = complete @ directions
     return (back * (1 - np.minimum(shares, _MOST_MISSING))) @ back.T

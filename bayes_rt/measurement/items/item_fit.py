@@ -1,7 +1,5 @@
 """How well each item's scores follow its curve."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -35,7 +33,7 @@ def item_fit(
     *,
     ability_mean: ByGroup = None,
     ability_sd: ByGroup = None,
-    covariates: Any = None,
+    covariates: pd.DataFrame | None = None,
     model: pm.Model | None = None,
 ) -> pd.DataFrame:
     """How well each item fits: infit and outfit, and S-X2 by score group.
@@ -177,7 +175,7 @@ def observed_means(
     prob: float = DEFAULT_PROB,
     ability_mean: ByGroup = None,
     ability_sd: ByGroup = None,
-    covariates: Any = None,
+    covariates: pd.DataFrame | None = None,
     model: pm.Model | None = None,
 ) -> pd.DataFrame:
     """Each item's mean score in bins of ability, to plot against its expected-score curve.
@@ -210,7 +208,9 @@ def observed_means(
     bank, (edges, span) = items_at_mean(scoring), _bin_edges(scoring, bins)
     sums = np.zeros((5, len(bank.items), bins))
     for block in score_posteriors(scoring):
-        np.add.at(sums, np.s_[:, scoring.model.columns.item], _bin_sums(block, bank, edges))
+        np.add.at(
+            sums.swapaxes(0, 1), scoring.model.columns.item, _bin_sums(block, bank, edges).swapaxes(0, 1)
+        )
     item, place = np.nonzero(sums[0] >= 1)
     n = sums[0, item, place]
     (residual, expected, variance, overlap) = sums[1:, item, place] / sums[0, item, place]

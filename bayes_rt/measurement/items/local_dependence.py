@@ -2,7 +2,6 @@
 
 import itertools
 from collections import defaultdict
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +22,8 @@ from .posterior_covariance import covariance_factors
 
 MAX_COLUMNS = 5000
 
+type Matrix = np.ndarray | sparse.csr_array
+
 
 @checked_keywords
 @one_blas_thread()
@@ -33,7 +34,7 @@ def local_dependence(
     alpha: float = 0.05,
     ability_mean: ByGroup = None,
     ability_sd: ByGroup = None,
-    covariates: Any = None,
+    covariates: pd.DataFrame | None = None,
     model: pm.Model | None = None,
 ) -> pd.DataFrame:
     """Yen's Q3 for each pair of items, and a test of whether the pair shares more than ability.
@@ -120,12 +121,12 @@ def _add_pairs(block: ScorePosteriors, sums: dict[str, np.ndarray]) -> None:
     scores, (mean, variance, _) = scoring.data.scores, grid.moments
     answered = compact(scores >= 0)
 
-    def masked(values: np.ndarray) -> Any:
+    def masked(values: np.ndarray) -> Matrix:
         return sparse.csr_array(answered * values) if sparse.issparse(answered) else answered * values
 
-    def add(name: str, left: Any, right: Any, times: int = 1) -> None:
+    def add(name: str, left: Matrix, right: Matrix, times: int = 1) -> None:
         product = left.T @ right
-        sums[name] += times * (product.toarray() if sparse.issparse(product) else product)
+        sums[name] += times * (product if isinstance(product, np.ndarray) else product.toarray())
 
     ability, general = weights @ grid.ability, weights @ grid.general
     at_eap = [

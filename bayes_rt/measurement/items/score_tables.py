@@ -143,7 +143,9 @@ def _general_weights(scoring: Scoring, names: Sequence[str]) -> np.ndarray:
     return weights[pd.Index(columns.items).get_indexer(pd.Index(names))]
 
 
-def _likelihoods(bank: ItemBank, ability: np.ndarray, general: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _likelihoods(
+    bank: ItemBank, ability: np.ndarray, general: np.ndarray | float, weights: np.ndarray
+) -> np.ndarray:
     """P(raw score | ability, general factor), of shape (draws, scores, nodes)."""
     return sum_probabilities(bank.probabilities(j, ability + w * general) for j, w in enumerate(weights))
 
@@ -223,7 +225,7 @@ def _distribution(members: Scoring, names: list[str]) -> tuple[np.ndarray, np.nd
     elif (partial := answering & ~complete).any():
         total = counts + _completed(members.take(partial), names, len(counts))
     else:
-        total = counts
+        total = counts.astype(float)
     return counts, total / (total.sum() or np.nan)
 
 
