@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.distributions.distribution import support_point
 from pymc.logprob.transforms import Transform
 
 from ..backend.random_variables import Law, random_variable
@@ -208,6 +209,55 @@ def named(name: str, value: Any, dim: str | None) -> Any:
     return pm.Deterministic(name, value, dims=dim)
 
 
+class _TimesSlope(Transform):
+    """Sample a difficulty as the intercept that it gives, whose posterior is far nearer normal.
+
+    The slope is the variable's last input, and `inner` a transform of the product.
+    """
+
+    name = "intercept"
+    # Without this floor a slope near 0 would pinch the intercept into a funnel.
+    _FLOOR = 0.1
+
+    def __init__(self, inner: Transform | None = None) -> None:
+        self.inner, self.ndim_supp = inner, 0 if inner is None else inner.ndim_supp
+
+    def _scale(self, inputs: Sequence[Any]) -> Any:
+        return pt.sqrt(inputs[-1] ** 2 + self._FLOOR**2)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        product = value * self._scale(inputs)
+        return product if self.inner is None else self.inner.forward(product, *inputs)
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return (value if self.inner is None else self.inner.backward(value, *inputs)) / self._scale(inputs)
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        change = -pt.log(self._scale(inputs))
+        return change if self.inner is None else change.sum() + self.inner.log_jac_det(value, *inputs)
+
+
+@dataclass(frozen=True)
+class _WithSlope:
+    """A prior that carries the slopes for its transform."""
+
+    def log_density(self, value: Any, template: Any, prior: Any, slope: Any) -> Any:
+        return pm.logp(prior, value)
+
+    def draw(self, rng: np.random.Generator, template: Any, prior: Any, slope: Any) -> np.ndarray:
+        return prior
+
+
+def difficulties(priors: PriorTable, name: str, dim: str, slope: Any) -> Any:
+    """Like `parameter`, for difficulties that are each multiplied by a slope."""
+    prior = _checked(priors, name, dim, REAL, False)
+    if not isinstance(prior, Prior) or prior.support != REAL or element_keys(priors, name):
+        return parameter(priors, name, dim)
+    stated = prior.dist(shape=_shape(dim))
+    variable = random_variable(_WithSlope(), support_point(stated), stated, slope)
+    return pm.modelcontext(None).register_rv(variable, name, dims=(dim,), default_transform=_TimesSlope())
+
+
 class _Increasing(Transform):
     """Each set's first value is free, and the rest follow by positive gaps."""
 
@@ -234,19 +284,22 @@ class _Increasing(Transform):
 class SortedDraws:
     """Independent draws, sorted within sets: the density is K! times the product, where it is ordered."""
 
-    def log_density(self, value: Any, template: Any, first: Any, unsorted: Any) -> Any:
+    def log_density(self, value: Any, template: Any, first: Any, unsorted: Any, *slope: Any) -> Any:
         place = pt.arange(first.size) - first
         ordered = pt.all(value >= value[pt.arange(first.size) - pt.minimum(place, 1)])
         return pt.switch(ordered, pm.logp(unsorted, value).sum() + pt.log(place + 1.0).sum(), -np.inf)
 
-    def draw(self, rng: np.random.Generator, template: Any, first: Any, unsorted: Any) -> np.ndarray:
+    def draw(self, rng: np.random.Generator, template: Any, first: Any, unsorted: Any, *slope: Any) -> np.ndarray:
         return unsorted[np.lexsort((unsorted, first))]
 
 
 def increasing(
-    priors: PriorTable, name: str, dim: str, sizes: np.ndarray, variable_name: str | None = None
+    priors: PriorTable, name: str, dim: str, sizes: np.ndarray, variable_name: str | None = None, slope: Any = None
 ) -> Any:
-    """Like `parameter`, for consecutive sets of the given sizes whose values rise within each set."""
+    """Like `parameter`, for consecutive sets of the given sizes whose values rise within each set.
+
+    A `slope` for each value is used as in `difficulties`.
+    """
     prior = _checked(priors, name, dim, REAL, False)
     first = np.repeat(np.cumsum(sizes) - sizes, sizes)
     place = np.arange(len(first)) - first
@@ -266,9 +319,10 @@ def increasing(
         )
     unsorted = prior.dist(shape=_shape(dim))
     spread = pytensor.shared(2 * (place + 0.5) / np.repeat(sizes, sizes) - 1)
-    variable = random_variable(SortedDraws(), spread, pytensor.shared(first), unsorted)
+    variable = random_variable(SortedDraws(), spread, pytensor.shared(first), unsorted, *([] if slope is None else [slope]))
+    transform = _Increasing() if slope is None else _TimesSlope(_Increasing())
     model = pm.modelcontext(None)
-    return model.register_rv(variable, variable_name or name, dims=(dim,), default_transform=_Increasing())
+    return model.register_rv(variable, variable_name or name, dims=(dim,), default_transform=transform)
 
 
 class _PartlyCentred(Transform):

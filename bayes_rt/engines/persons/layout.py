@@ -99,7 +99,9 @@ def arrange(
     if merge and times is None:
         rows = row_codes(patterns, covariates, totals if by_sum else linear)
     first = first_of_each(rows)
-    order = np.lexsort((totals[first], patterns[first], groups[first]))
+    # Patterns of like ability stand together, so that they share the processor's cache of the table.
+    level = np.maximum(scores[first][:, graded], 0).sum(1) / np.maximum(answered[first][:, graded].sum(1), 1)
+    order = np.lexsort((totals[first], patterns[first], level, groups[first]))
     first, rows = first[order], np.argsort(order)[rows]
     pattern_rows = np.flatnonzero(np.diff(patterns[first], prepend=-1))
     leaders = first[pattern_rows]

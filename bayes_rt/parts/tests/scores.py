@@ -9,7 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 
 from ...priors import Prior, PriorTable
-from ..variables import POSITIVE, SAMPLED_AS, increasing, named, parameter
+from ..variables import POSITIVE, SAMPLED_AS, difficulties, increasing, named, parameter
 from .items import Items, add_dim, per_step, step_labels
 from .part import Assumption, Graphs, Part
 from .response_functions import ADJACENT, GRADED, LogisticSteps, ResponseFunction
@@ -107,7 +107,9 @@ class Steps(ScorePart):
             location = per_step(items.parameter(priors, "location"), n_steps)
             difficulty = named("difficulty", location + self.offsets(priors), items.steps_dim())
         elif self.model.function.cumulative and (n_steps > 1).any():
-            difficulty = increasing(priors, "difficulty", items.steps_dim(), n_steps)
+            difficulty = increasing(priors, "difficulty", items.steps_dim(), n_steps, slope=per_step(slope, n_steps))
+        elif self.model.slopes:
+            difficulty = difficulties(priors, "difficulty", items.steps_dim(), per_step(slope, n_steps))
         else:
             difficulty = parameter(priors, "difficulty", items.steps_dim())
         return items.with_known(
