@@ -12,8 +12,11 @@ from .measurement.items.dif import dif as dif
 from .measurement.items.item_fit import item_fit as item_fit
 from .measurement.items.item_fit import observed_means as observed_means
 from .measurement.items.local_dependence import local_dependence as local_dependence
+from .measurement.items.raters import rater_table as rater_table
+from .measurement.items.score_tables import score_table as score_table
 from .measurement.items.tables import information as information
 from .measurement.items.tables import item_table as item_table
+from .measurement.items.time_fit import time_fit as time_fit
 from .measurement.linking.anchors import anchor_check as anchor_check
 from .measurement.linking.equating import equate as equate
 from .measurement.linking.links import Link as Link
@@ -29,7 +32,11 @@ from .measurement.persons.person_fit import person_fit as person_fit
 from .measurement.persons.scores import log_likelihood as log_likelihood
 from .measurement.persons.scores import person_scores as person_scores
 from .measurement.persons.scores import reliability as reliability
+from .measurement.persons.time_contribution import time_contribution as time_contribution
 from .measurement.population import population_table as population_table
+from .measurement.trials.conditions import condition_means as condition_means
+from .measurement.trials.conditions import contrast as contrast
+from .measurement.trials.new_trials import predict as predict
 from .measurement.trials.tables import group_effect_draws as group_effect_draws
 from .measurement.trials.tables import group_effects as group_effects
 from .measurement.trials.tables import guess_probabilities as guess_probabilities
@@ -50,6 +57,7 @@ from .priors import Prior as Prior
 from .report.check_plots import plot_check as plot_check
 from .report.check_plots import plot_comparison as plot_comparison
 from .report.check_plots import plot_sensitivity as plot_sensitivity
+from .report.condition_plots import plot_conditions as plot_conditions
 from .report.curves import plot_category_curves as plot_category_curves
 from .report.curves import plot_cumulative_curves as plot_cumulative_curves
 from .report.curves import plot_expected_scores as plot_expected_scores

@@ -51,7 +51,7 @@ def population_table(fit: xr.DataTree, prob: float = DEFAULT_PROB) -> pd.DataFra
 def population_draws(fit: xr.DataTree) -> Iterator[tuple[str, np.ndarray]]:
     """Each row's name in `population_table`, and its draws of shape (chains, draws)."""
     record = read_record(fit)
-    units = {"item", "step", "free_item", "free_step", "guessed_item", "person", "trial"}
+    units = {"item", "step", "free_item", "free_step", "guessed_item", "item_score", "person", "trial"}
     if isinstance(record.data, Trials):
         units |= {group.factor for predictor in record.data.predictors.values() for group in predictor.groups}
     # Only in the RSM do all items share their step offsets.

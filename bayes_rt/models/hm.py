@@ -10,10 +10,12 @@ from ..parts.tests.columns import Columns
 from ..parts.tests.composition import ItemModel
 from ..parts.tests.item_hierarchy import PooledSteps
 from ..parts.tests.populations import TimedPopulation
+from ..parts.tests.rapid_guessing import RapidGuessing
 from ..parts.tests.scores import SCORE_MODELS
-from ..parts.tests.times import GeneralLoadings, LognormalTimes
+from ..parts.tests.times import GeneralLoadings
 from .item_family import compose, read_test
-from .item_options import guessing_level, model_items, with_guessing
+from .item_options import guessing_level, model_items, stated_items, with_guessing
+from .time_options import time_options, time_part, timed_items
 
 _TWO_CATEGORY_NAMES = {"rasch": "pcm", "2pl": "gpcm"}
 
@@ -26,17 +28,29 @@ def score_model_named(scores: str) -> str:
 
 def timed_parts(data: Responses, covariates: Covariates | None, options: Mapping[str, Any]) -> ItemModel:
     """The parts of the HM, or with the option `general` of Bi-HM, which so has the same priors."""
+    if data.raters:
+        raise ValueError(
+            "hm and bihm take no raters, since a time belongs to a response and not to its rating."
+        )
     model, columns, bifactor = SCORE_MODELS[options["scores"]], Columns.of(data), "general" in options
-    items = model_items(columns, options.get("fixed_items"), model)
+    items = timed_items(model_items(columns, options.get("fixed_items"), model), data, options)
     anchored, loadings = items.known is not None, bifactor or options.get("speed_loadings", False)
+    scores = with_guessing(PooledSteps(items, model, data.time_unit), options.get("guessing", False))
     return ItemModel(
         TimedPopulation(
-            data.group_labels, covariates, anchored or not model.slopes, anchored, loadings, bifactor
+            data.group_labels,
+            covariates,
+            anchored or not model.slopes,
+            anchored,
+            loadings,
+            bifactor,
+            bool(items.known and items.known.timing),
         ),
         columns,
-        with_guessing(PooledSteps(items, model, data.time_unit), options.get("guessing", False)),
-        LognormalTimes(items, loadings),
+        scores,
+        time_part(scores, loadings, options),
         (GeneralLoadings(items, options["general"] == "equal"),) if bifactor else (),
+        RapidGuessing(items, data.time_unit, loadings) if options.get("rapid_guessing") else None,
     )
 
 
@@ -46,8 +60,13 @@ def hm(
     *,
     scores: str = "gpcm",
     guessing: bool | float = False,
+    times: str = "common",
+    rapid_guessing: bool = False,
+    skewed_times: bool | None = None,
+    time_outs: str | None = None,
     speed_loadings: bool = False,
     priors: Mapping[str, Any] | None = None,
+    fixed_items: Any = None,
     covariates: Any = None,
     persons: str = "integrated",
 ) -> pm.Model:
@@ -74,11 +93,28 @@ def hm(
         `ability_sd`.
     guessing
         True, or a fixed level, gives the right/wrong items a lower asymptote, as in `gpcm`.
+    times : {"common", "by_score"}
+        With "by_score", each score of an item shifts the log time by `time_shift` and scales its SD by
+        `time_sd_ratio`, so that wrong answers can be slower, or faster, than right ones.
+    rapid_guessing
+        Let each response be a guess, which is fast, is right with `guess_correct` and tells nothing of
+        ability. The logit of being engaged is ``engagement + engagement_speed * speed``.
+        `guess_probabilities` and `guessing_rates` read the fit.
+    skewed_times
+        Give each item's log times a `time_skew` and a `time_tail` in place of the normal shape. That is the
+        default with `rapid_guessing`, which would otherwise take a long tail of fast times for guesses.
+    time_outs : {"hidden", "scored"}, optional
+        Whether a time-out hides the score that would have come, or its score counts as recorded. With any
+        of the three options above, the default is "hidden" unless some time-out has a score above 0.
     speed_loadings
         Give each item a `speed_loading`. Speed then has SD 1.
     priors
         Priors, or numbers to fix parameters, by name; `default_priors` lists them. A prior for `easiness`
         or `time_intensity` takes that parameter out of the item hierarchy.
+    fixed_items : DataFrame or path, optional
+        An item table, such as `item_table` of an earlier fit with the same options. Its items keep their
+        values, which puts new persons and items on that scale of ability and speed; the means and SDs of both
+        are then free. A table without time parameters fixes the scale of ability only.
     covariates
         Person-level predictors of ability (`ability_effect`) and speed (`speed_effect`), as in `pcm`.
     persons : {"integrated", "sampled"}
@@ -92,11 +128,15 @@ def hm(
     True
     """
     responses, covariates = read_test(data, covariates, timed=True)
-    options = {
+    options: dict[str, Any] = {
         "scores": score_model_named(scores),
         "guessing": guessing_level(guessing),
+        **time_options(
+            responses, times, time_outs, persons, rapid_guessing=rapid_guessing, skewed_times=skewed_times
+        ),
         "speed_loadings": bool(speed_loadings),
         "persons": persons,
     }
-    parts = timed_parts(responses, covariates, options)
+    parts = timed_parts(responses, covariates, options | {"fixed_items": fixed_items})
+    options["fixed_items"] = stated_items(parts.scores.items.known)
     return compose(hm, parts, data, options, priors, title="hierarchical model of speed and accuracy")

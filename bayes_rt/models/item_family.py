@@ -85,9 +85,9 @@ def compose(
     family, engine = ItemFamily(parts, is_sampled(options["persons"])), choose_engine(parts)
     with pm.Model(coords={"person": data.persons, "item": parts.columns.items}) as model:
         held = data_variables(family.observations(data))
-        p = {
-            name: graph for part in parts.parts for name, graph in part.variables(record.priors, held).items()
-        }
+        p: dict[str, Any] = {}
+        for part in parts.parts:
+            p |= part.variables(record.priors, held | p)
         if family.sampled:
             traits |= {"latent": sample_persons(parts, p, held), "has_mode": False}
         else:

@@ -29,6 +29,10 @@ SAMPLED_AS = {
     "severity": "severity_raw",
     "guessing": "guessing_logit",
     "corr": "corr_partial",
+    **{
+        name: f"{name}_raw"
+        for name in ("time_shift", "time_sd_ratio", "time_skew", "time_tail", "engagement")
+    },
 }
 # The label of the variable that holds those elements of a vector that have no prior of their own.
 _REMAINDER = "..."
@@ -289,12 +293,19 @@ class SortedDraws:
         ordered = pt.all(value >= value[pt.arange(first.size) - pt.minimum(place, 1)])
         return pt.switch(ordered, pm.logp(unsorted, value).sum() + pt.log(place + 1.0).sum(), -np.inf)
 
-    def draw(self, rng: np.random.Generator, template: Any, first: Any, unsorted: Any, *slope: Any) -> np.ndarray:
+    def draw(
+        self, rng: np.random.Generator, template: Any, first: Any, unsorted: Any, *slope: Any
+    ) -> np.ndarray:
         return unsorted[np.lexsort((unsorted, first))]
 
 
 def increasing(
-    priors: PriorTable, name: str, dim: str, sizes: np.ndarray, variable_name: str | None = None, slope: Any = None
+    priors: PriorTable,
+    name: str,
+    dim: str,
+    sizes: np.ndarray,
+    variable_name: str | None = None,
+    slope: Any = None,
 ) -> Any:
     """Like `parameter`, for consecutive sets of the given sizes whose values rise within each set.
 
@@ -319,7 +330,9 @@ def increasing(
         )
     unsorted = prior.dist(shape=_shape(dim))
     spread = pytensor.shared(2 * (place + 0.5) / np.repeat(sizes, sizes) - 1)
-    variable = random_variable(SortedDraws(), spread, pytensor.shared(first), unsorted, *([] if slope is None else [slope]))
+    variable = random_variable(
+        SortedDraws(), spread, pytensor.shared(first), unsorted, *([] if slope is None else [slope])
+    )
     transform = _Increasing() if slope is None else _TimesSlope(_Increasing())
     model = pm.modelcontext(None)
     return model.register_rv(variable, variable_name or name, dims=(dim,), default_transform=transform)

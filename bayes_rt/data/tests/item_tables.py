@@ -24,6 +24,10 @@ MODELS = (*DICHOTOMOUS_MODELS, "pcm", "rsm", "gpcm", "grm")
 RASCH_FAMILY = ("rasch", "pcm", "rsm")
 _COLUMNS = ("item", "step", "model", "discrimination", "difficulty", "guessing", "D")
 _COUNTS = ("count", "n_answered")
+TIME_COLUMNS = (
+    *("time_intensity", "time_sd", "speed_loading", "time_shift", "time_sd_ratio", "time_skew", "time_tail"),
+    *("general_score_loading", "general_time_loading"),
+)
 _POPULATION = re.compile(r"(ability_mean|ability_sd)(\[.*\])?", re.IGNORECASE | re.DOTALL)
 
 
@@ -51,6 +55,10 @@ class ItemTable:
     # By item, the persons with each score in the calibration, if `item_table` wrote them.
     counts: Mapping[str, np.ndarray] = field(default_factory=dict)
 
+    # By name, those of TIME_COLUMNS that the table has, per step, and the unit of the times, if it is stated.
+    timing: Mapping[str, np.ndarray] = field(default_factory=dict)
+    time_units: tuple[str, ...] = ()  # per item
+
     def __post_init__(self) -> None:
         freeze(
             self, n_categories=np.int64, graded=bool, discrimination=float, difficulty=float, guessing=float
@@ -70,6 +78,8 @@ class ItemTable:
             {name: values[kept] for name, values in self.population_columns.items()},
             tuple(self.scales[j] for j in kept) if self.scales else (),
             self.counts,
+            timing={name: values[steps] for name, values in self.timing.items()},
+            time_units=tuple(self.time_units[j] for j in kept) if self.time_units else (),
         )
 
     @property
@@ -134,6 +144,7 @@ def read_item_table(table: pd.DataFrame | str | os.PathLike[str]) -> ItemTable:
         - ``D``: the scaling constant, 1 by default and 1.7 in the normal metric.
         - ``ability_mean``, ``ability_sd``: the population of the calibration, N(0, 1) by default, and
           ``ability_mean[GROUP]`` and ``ability_sd[GROUP]`` for its groups.
+        - ``time_intensity``, ``time_sd``, ``time_unit`` and so on, as `item_table` writes them for `hm`.
         - ``scale``: what the item measures, in a test of several scales.
         - ``count``, ``n_answered``: as `item_table` writes them. `link` sees by them what rests on the prior.
 
@@ -164,6 +175,8 @@ def read_item_table(table: pd.DataFrame | str | os.PathLike[str]) -> ItemTable:
         {name: by_item[name].first().to_numpy() for name in rows if _POPULATION.fullmatch(name)},
         tuple(by_item["scale"].first().fillna("")) if "scale" in rows else (),
         _counts(rows),
+        timing={name: rows[name].to_numpy(float) for name in TIME_COLUMNS if name in rows},
+        time_units=tuple(first["time_unit"].fillna("")) if "time_unit" in rows else (),
     )
 
 
@@ -213,9 +226,9 @@ def _known_columns(table: pd.DataFrame) -> pd.DataFrame:
     for place, header in enumerate(given):
         if found_population := _POPULATION.fullmatch(header):
             columns[found_population[1].casefold() + (found_population[2] or "")] = table.iloc[:, place]
-        elif header.casefold() == "scale":
-            columns["scale"] = table.iloc[:, place].astype("str")
-        elif header.casefold() in _COUNTS:
+        elif header.casefold() in ("scale", "time_unit"):
+            columns[header.casefold()] = table.iloc[:, place].astype("str")
+        elif header.casefold() in (*_COUNTS, *TIME_COLUMNS):
             columns[header.casefold()] = table.iloc[:, place]
     rows = pd.DataFrame(columns).dropna(how="all")
     if rows.empty:
@@ -252,7 +265,7 @@ def _typed(rows: pd.DataFrame) -> pd.DataFrame:
         "guessing": np.where(rows["model"] == "3pl", np.nan, 0),
         "D": np.nan if "D" in rows else 1,
     }
-    optional = [name for name in rows if _POPULATION.fullmatch(name)]
+    optional = [name for name in rows if _POPULATION.fullmatch(name) or name in TIME_COLUMNS]
     for name, default in (defaults | dict.fromkeys(optional, np.nan)).items():
         given = rows[name] if name in rows else pd.Series(np.nan, rows.index)
         numbers = pd.to_numeric(given, errors="coerce").astype(float)

@@ -3,10 +3,11 @@
 from ...parts.tests.composition import ItemModel
 from .engine import Engine
 from .general import General
+from .states.engine import States
 from .tuned import Line, Plane
 
 # The more an engine assumes, the faster it is, and the earlier it stands.
-ENGINES: tuple[type[Engine], ...] = (Line, Plane, General)
+ENGINES: tuple[type[Engine], ...] = (Line, Plane, General, States)
 
 
 def choose_engine(model: ItemModel) -> Engine:

@@ -9,7 +9,7 @@ import numpy as np
 from ...backend.kernels import Density, inline, integers, is_null, loop, reals
 from . import layout as at
 from . import moments as col
-from .grids import DONE, TOO_NARROW
+from .grids import DONE, TOO_FINE, TOO_NARROW
 from .layout import part
 from .line import integrate_line
 from .moments import gather_evidence, spread_gradient
@@ -53,7 +53,9 @@ def _total(values: np.ndarray, packed: Any, persons: np.ndarray, gradient: np.nd
 
 
 @numba.njit(inline="always")
-def _log_likelihood(integrate: Any, parameters: Any, derivatives: Any, packed: Any, report: Any) -> float:
+def log_likelihood(
+    integrate: Any, integrate_hidden: Any, parameters: Any, derivatives: Any, packed: Any, report: Any
+) -> float:
     size = integers(packed, at.PARAMETER_START)[-1]
     step_start = integers(packed, at.STEP_START)
     size += int(numba.carray(parameters, size, np.float64)[-1]) * (step_start[-1] + step_start.size)
@@ -75,10 +77,30 @@ def _log_likelihood(integrate: Any, parameters: Any, derivatives: Any, packed: A
                 _reset_draws(persons[first:last])
             outcome = integrate(values, packed, persons, group, _WIDENING**attempt, gradient, drawing)
             attempt += 1
+        if outcome == DONE and _has_hidden(packed, group):
+            outcome, attempt = TOO_NARROW, attempt - 1
+        while outcome == TOO_NARROW and attempt < _MAX_WIDENINGS:
+            outcome = integrate_hidden(values, packed, persons, group, _WIDENING**attempt, gradient, drawing)
+            attempt += 1
         if outcome != DONE:
             return -math.inf
     spread_gradient(values, packed, persons, gradient)
     return _total(values, packed, persons, gradient)
+
+
+@inline
+def _has_hidden(packed: Any, group: int) -> bool:
+    return (
+        integers(packed, at.GROUP_HIDDEN_START)[group] < integers(packed, at.GROUP_PATTERN_START)[group + 1]
+    )
+
+
+@inline
+def _refuse(
+    values: Any, packed: Any, persons: Any, group: int, widen: float, gradient: Any, drawing: bool
+) -> int:
+    """Hidden scores need the densities of `hidden`."""
+    return TOO_FINE
 
 
 @inline
@@ -90,9 +112,9 @@ def _reset_draws(persons: np.ndarray) -> None:
 
 @Density
 def one_factor(parameters: Any, gradient: Any, packed: Any, report: Any) -> float:
-    return _log_likelihood(integrate_line, parameters, gradient, packed, report)
+    return log_likelihood(integrate_line, _refuse, parameters, gradient, packed, report)
 
 
 @Density
 def two_factors(parameters: Any, gradient: Any, packed: Any, report: Any) -> float:
-    return _log_likelihood(integrate_plane, parameters, gradient, packed, report)
+    return log_likelihood(integrate_plane, _refuse, parameters, gradient, packed, report)

@@ -30,7 +30,9 @@ class General(Engine):
 
     def arrange(self, observed: Observed, merge: bool) -> Arrangement:
         every_column = np.ones(len(observed.n_categories), bool)
-        return layout.arrange(observed, every_column, by_sum=False, general=False, merge=merge)
+        return layout.arrange(
+            self.model.visible(observed), every_column, by_sum=False, general=False, merge=merge
+        )
 
     def inputs(self, p: Mapping[str, Any], observed: Observed, resolution: Any, widen: Any) -> list[Any]:
         nodes = ability_grid(self.model, p, observed, resolution, widen)

@@ -18,6 +18,7 @@ from .engine import Arrangement
     GRADED,  # per item, whether each score has its own table row; otherwise the sum score tells the rest
     REACHED,  # per step of an adjacent-category item, the persons who scored that or more
     GROUP_PATTERN_START,
+    GROUP_HIDDEN_START,  # a group's last patterns are those of its persons with hidden scores
     PATTERN_ROW_START,
     PATTERN_CELL_START,
     CELL,  # the table rows whose signed sum is a pattern's log likelihood, up to linear terms
@@ -29,12 +30,22 @@ from .engine import Arrangement
     RUN_ITEM,
     RUN_START,
     SCORE,  # 0 where missing or graded
-    LOG_TIME,  # NaN where missing or censored
-    TIME_SUMS,  # per item, of its log times and their squares
+    ROW_TIME_RUN_START,  # times have a column for each item, or by score one for each score of each item
+    TIME_RUN_COLUMN,
+    TIME_RUN_START,
+    LOG_TIME,  # NaN where missing, censored or of a hidden score
+    TIME_SUMS,  # per column, of its log times and their squares
+    LOG_LIMIT,  # per column
     ROW_CENSORED_START,
-    CENSORED_ITEM,
-    LOG_LIMIT,  # per item
-) = range(21)
+    CENSORED_ITEM,  # the column
+    ROW_HIDDEN_START,  # the responses that `hidden` integrates, which include such a row's censored ones
+    HIDDEN_ITEM,
+    HIDDEN_TIME_CELL,  # the first of the columns that it may belong to
+    HIDDEN_TERM_START,
+    HIDDEN_LOG_TIME,
+    HIDDEN_TIMED_OUT,
+    MOST_HIDDEN_TERMS,
+) = range(32)
 
 # The parameters that the kernels read, by name. Those that a model lacks are empty.
 FIELDS = (
@@ -84,16 +95,30 @@ def given_table(vector: np.ndarray, packed: Any, n_nodes: int) -> np.ndarray:
 
 
 def arrange(
-    observed: Observed, graded: np.ndarray, *, by_sum: bool, general: bool, merge: bool
+    observed: Observed,
+    graded: np.ndarray,
+    *,
+    by_sum: bool,
+    general: bool,
+    merge: bool,
+    by_score: bool = False,
 ) -> Arrangement:
     """Arrange a test's data. With `by_sum`, all slopes are equal, so persons with one sum score are alike."""
     scores, times = observed.split()
     n_categories, time_limit, groups, n_groups, covariates = observed[1:]
     n_persons, n_items = scores.shape
+    hidden = np.zeros(scores.shape, bool) if times is None or not by_score else (scores < 0) & (times > 0)
+    if hidden[:, graded].any():
+        raise ValueError(
+            'With times="by_score", bihm cannot sum over the scores of a graded item, as a time-out or a '
+            'time without its score needs. Use scores="gpcm".'
+        )
+    # A hidden score stands in its pattern as 0.
+    scores, has_hidden = np.where(hidden, np.int8(0), scores), hidden.any(1)
     answered = scores >= 0
     linear = np.where(graded, np.int8(0), np.maximum(scores, np.int8(0)))
     totals = linear.sum(1, dtype=np.int64)
-    patterns = row_codes(groups, np.packbits(answered, axis=1), scores[:, graded])
+    patterns = row_codes(groups, has_hidden, np.packbits(answered, axis=1), scores[:, graded])
 
     rows = np.arange(n_persons)
     if merge and times is None:
@@ -101,22 +126,21 @@ def arrange(
     first = first_of_each(rows)
     # Patterns of like ability stand together, so that they share the processor's cache of the table.
     level = np.maximum(scores[first][:, graded], 0).sum(1) / np.maximum(answered[first][:, graded].sum(1), 1)
-    order = np.lexsort((totals[first], patterns[first], level, groups[first]))
+    order = np.lexsort((totals[first], patterns[first], level, has_hidden[first], groups[first]))
     first, rows = first[order], np.argsort(order)[rows]
     pattern_rows = np.flatnonzero(np.diff(patterns[first], prepend=-1))
     leaders = first[pattern_rows]
 
     timed = times is not None
+    inside, *runs = _runs(linear[first] > 0)
+    n_columns = timed * int(n_categories.sum() if by_score else n_items)
     kept_times = np.empty((len(first), 0)) if times is None else times[first]
-    censored = kept_times >= (time_limit if timed else 0)
-    present = (kept_times > 0) & ~censored
-    inside, *runs = _runs((linear[first] > 0) | present if timed else linear[first] > 0)
-    log_times = np.log(kept_times, out=np.full(kept_times.shape, np.nan), where=present)
+    kept_scores = np.where(hidden, np.int8(-1), scores)[first] if by_score else None
     population = (n_groups, n_groups, covariates.shape[1])
     sizes = [
         *(n_items, int((n_categories - 1).sum()), *population),
-        *(timed * size for size in (n_items, n_items, n_items, n_groups, 1, covariates.shape[1])),
-        *(timed and not general, general * n_items, general * n_items, 1, 1),
+        *(timed * size for size in (n_columns, n_columns, n_columns, n_groups, 1, covariates.shape[1])),
+        *(timed and not general, general * n_items, general * n_columns, 1, 1),
     ]
     packed = pack(
         [
@@ -125,20 +149,46 @@ def arrange(
             graded,
             _reached(linear, n_categories),
             np.searchsorted(groups[leaders], np.arange(n_groups + 1)),
+            np.searchsorted(2 * groups[leaders] + has_hidden[leaders], 2 * np.arange(n_groups) + 1),
             np.append(pattern_rows, len(first)),
             *_pattern_cells(scores[leaders], graded, n_categories),
             np.bincount(rows).astype(float),
             covariates[first].astype(float),
             *runs,
             linear[first][inside].astype(np.int8),
-            log_times[inside] if timed else np.empty(0),
-            np.column_stack([np.nansum(log_times, axis=0), np.nansum(log_times**2, axis=0)]),
-            starts(censored.sum(1)),
-            np.nonzero(censored)[1],
-            np.log(np.where(censored.any(0), time_limit, 1.0)) if timed else np.empty(0),
+            *_arrange_times(kept_times, kept_scores, n_categories, time_limit),
         ]
     )
     return Arrangement(packed, rows, len(first))
+
+
+def _arrange_times(
+    times: np.ndarray, scores: np.ndarray | None, n_categories: np.ndarray, limits: np.ndarray
+) -> list[np.ndarray]:
+    """All from ROW_TIME_RUN_START on. Times that depend on `scores` come with them, -1 where hidden."""
+    (n_rows, n_items), limits = times.shape, np.broadcast_to(limits, len(n_categories))[: times.shape[1]]
+    first = np.arange(n_items + 1) if scores is None else starts(n_categories)
+    row, item = np.nonzero(times > 0)
+    score = np.zeros(len(row), np.int8) if scores is None else scores[row, item]
+    column, timed_out = first[item] + np.maximum(score, 0), times[row, item] >= limits[item]
+    log_time = np.log(np.minimum(times[row, item], limits[item]))
+    hidden = (score < 0) | (timed_out & np.isin(row, row[score < 0]))
+    plain, censored = ~(hidden | timed_out), timed_out & ~hidden
+    log_times = np.full((n_rows, first[-1]), np.nan)
+    log_times[row[plain], column[plain]] = log_time[plain]
+    inside, *runs = _runs(log_times == log_times)
+    n_terms = np.where(score < 0, n_categories[item], 1)[hidden]
+    return [
+        *runs,
+        log_times[inside],
+        np.column_stack([np.nansum(log_times, axis=0), np.nansum(log_times**2, axis=0)]),
+        np.repeat(np.log(np.where(np.isfinite(limits), limits, 1.0)), np.diff(first)),
+        starts(np.bincount(row[censored], minlength=n_rows)),
+        column[censored],
+        starts(np.bincount(row[hidden], minlength=n_rows)),
+        *(item[hidden], column[hidden], starts(n_terms), log_time[hidden], timed_out[hidden]),
+        np.array([int(np.bincount(row[hidden], n_terms, 1).max())]),
+    ]
 
 
 def _reached(linear: np.ndarray, n_categories: np.ndarray) -> np.ndarray:
@@ -166,7 +216,7 @@ def _pattern_cells(scores: np.ndarray, graded: np.ndarray, n_categories: np.ndar
 def _runs(used: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Cover each row's used cells with stretches: the cells inside, and the stretches' places."""
     n_rows, n_items = used.shape
-    if used.mean() > 0.2:
+    if used.sum() > 0.2 * used.size:
         cover = np.ones(used.shape, bool)
         return cover, np.arange(n_rows + 1), np.zeros(n_rows, np.int64), np.arange(n_rows + 1) * n_items
     row, item = np.nonzero(used)

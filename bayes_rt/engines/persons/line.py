@@ -52,7 +52,7 @@ def _find_window(person: np.ndarray, nodes: np.ndarray, curve: np.ndarray, value
 
 
 @step
-def _lay_line(values: np.ndarray, packed: Any, members: np.ndarray, group: int, widen: float) -> np.ndarray:
+def lay_line(values: np.ndarray, packed: Any, members: np.ndarray, group: int, widen: float) -> np.ndarray:
     precision = column_range(members, col.SHARPEST_OUTER)[1]
     precision += score_precision(values, packed, group, at.DISCRIMINATION)
     low, high = column_range(members, col.PRIOR_ABILITY)
@@ -76,7 +76,7 @@ def integrate_line(
     members = persons[first_row:last_row]
     n_given = int(part(values, packed, at.N_GIVEN_NODES)[0])
     given = at.given_table(values, packed, n_given)
-    nodes = given[0] if n_given else _lay_line(values, packed, members, group, widen)
+    nodes = given[0] if n_given else lay_line(values, packed, members, group, widen)
     if not nodes.size:
         return TOO_FINE
     # A prior narrower than the spacing would be falsely high wherever a node met its peak.
@@ -142,7 +142,7 @@ def _integrate_rows(
     patterns = integers(packed, at.GROUP_PATTERN_START)
     pattern_rows = integers(packed, at.PATTERN_ROW_START)
     counts = reals(packed, at.WEIGHT)
-    for pattern in range(patterns[group], patterns[group + 1]):
+    for pattern in range(patterns[group], integers(packed, at.GROUP_HIDDEN_START)[group]):
         pattern_curve(packed, pattern, coarse_table, 0, coarse_curve)
         start, stop = nodes.size, 0
         for row in range(pattern_rows[pattern], pattern_rows[pattern + 1]):

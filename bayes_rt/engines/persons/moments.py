@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backend.kernels import inline, integers, loop, reals, small_integers, step
+from ...backend.kernels import inline, integers, loop, reals, small_integers, step, view
 from ...backend.vector_math import LOG_2PI, add_scaled, dot, exp, log
 from . import layout as at
 from .layout import part
@@ -36,7 +36,8 @@ from .layout import part
     UNIFORM_NOISE,  # likewise, three columns
 ) = range(16)
 # Each factor has its first four raw moments, then a uniform number that a draw of the factor replaces.
-ABILITY, SPEED, GENERAL, WIDTH = 18, 23, 28, 33
+# Bi-HM reports the same of the overall ability, on which its scores load.
+ABILITY, SPEED, GENERAL, OVERALL, WIDTH = 18, 23, 28, 33, 38
 DRAW = 4
 
 
@@ -45,6 +46,22 @@ def group_rows(packed: Any, group: int) -> tuple[int, int]:
     patterns = integers(packed, at.GROUP_PATTERN_START)
     rows = integers(packed, at.PATTERN_ROW_START)
     return rows[patterns[group]], rows[patterns[group + 1]]
+
+
+@inline
+def overall_weights(values: np.ndarray, packed: Any) -> tuple[float, float]:
+    """The direction of Bi-HM's summed score loadings: the weights of ability and the general factor."""
+    step_start, on_ability, on_general = integers(packed, at.STEP_START), 0.0, 0.0
+    for j, loading in enumerate(part(values, packed, at.GENERAL_SCORE_LOADING)):
+        on_ability += (step_start[j + 1] - step_start[j]) * part(values, packed, at.DISCRIMINATION)[j]
+        on_general += (step_start[j + 1] - step_start[j]) * loading
+    length = math.hypot(on_ability, on_general)
+    return (on_ability / length, on_general / length) if length else (1.0, 0.0)
+
+
+@inline
+def draw_overall(person: np.ndarray, weights: tuple[float, float]) -> None:
+    person[OVERALL + DRAW] = weights[0] * person[ABILITY + DRAW] + weights[1] * person[GENERAL + DRAW]
 
 
 @loop
@@ -112,6 +129,37 @@ def _population(values: np.ndarray, packed: Any, group: int) -> tuple[float, flo
     return ability_sd, speed_sd[0] if speed_sd.size else 1.0, correlation[0] if correlation.size else 0.0
 
 
+@inline
+def _time_runs(packed: Any, row: int) -> tuple[int, int]:
+    start = integers(packed, at.ROW_TIME_RUN_START)
+    return start[row], start[row + 1]
+
+
+@view
+def _time_run(packed: Any, run: int) -> tuple[int, np.ndarray]:
+    """The first column of a run of times, and their logs."""
+    start = integers(packed, at.TIME_RUN_START)
+    return integers(packed, at.TIME_RUN_COLUMN)[run], reals(packed, at.LOG_TIME)[start[run] : start[run + 1]]
+
+
+@inline
+def _sharpened(
+    items: np.ndarray, j: int, outer: float, inner: float, cross: float
+) -> tuple[float, float, float]:
+    weight, f, h = items[_WEIGHT, j], items[_LOADING, j], items[_GENERAL, j]
+    return outer + weight * h * h, inner + weight * f * f, cross - weight * f * h
+
+
+@inline
+def _sharpest_score(packed: Any, items: np.ndarray, hidden: int) -> int:
+    """Among the time columns of a hidden response, that of the smallest SD."""
+    start, first = integers(packed, at.HIDDEN_TERM_START), integers(packed, at.HIDDEN_TIME_CELL)[hidden]
+    best = first
+    for column in range(first, first + start[hidden + 1] - start[hidden]):
+        best = column if items[_WEIGHT, column] > items[_WEIGHT, best] else best
+    return best
+
+
 @step
 def gather_evidence(values: np.ndarray, packed: Any, persons: np.ndarray) -> None:
     """Fill in the Gaussian part of each person's integrand: the prior, the times and the score sums."""
@@ -126,7 +174,7 @@ def gather_evidence(values: np.ndarray, packed: Any, persons: np.ndarray) -> Non
     row_runs = integers(packed, at.ROW_RUN_START)
     run_item = integers(packed, at.RUN_ITEM)
     run_start = integers(packed, at.RUN_START)
-    log_times = reals(packed, at.LOG_TIME)
+    row_hidden = integers(packed, at.ROW_HIDDEN_START)
     row_censored = integers(packed, at.ROW_CENSORED_START)
     censored = integers(packed, at.CENSORED_ITEM)
     for group in range(part(values, packed, at.ABILITY_SD).size):
@@ -154,19 +202,22 @@ def gather_evidence(values: np.ndarray, packed: Any, persons: np.ndarray) -> Non
                 item, start, stop = run_item[run], run_start[run], run_start[run + 1]
                 sums = _score_sums(scores[start:stop], slope[item:], second[item:])
                 on_ability, on_general = on_ability + sums[0], on_general + sums[1]
+            for run in range(*_time_runs(packed, row)):
+                column, log_times = _time_run(packed, run)
                 # With the flag written out, the HM gets a loop without the general factor's terms.
                 if bifactor:
-                    _add_times(log_times[start:stop], items, item, person, True)
-                elif timed:
-                    _add_times(log_times[start:stop], items, item, person, False)
+                    _add_times(log_times, items, column, person, True)
+                else:
+                    _add_times(log_times, items, column, person, False)
             person[ABILITY_TILT], person[GENERAL_TILT] = on_ability, on_general
             if not bifactor:
                 person[OUTER_LINEAR] = on_ability
             outer, inner, cross = person[OUTER_PRECISION], person[SPEED_PRECISION], person[CROSS]
             for place in range(row_censored[row], row_censored[row + 1]):
-                j = censored[place]
-                weight, f, h = items[_WEIGHT, j], items[_LOADING, j], items[_GENERAL, j]
-                outer, inner, cross = outer + weight * h * h, inner + weight * f * f, cross - weight * f * h
+                outer, inner, cross = _sharpened(items, censored[place], outer, inner, cross)
+            for place in range(row_hidden[row], row_hidden[row + 1]):
+                column = _sharpest_score(packed, items, place)
+                outer, inner, cross = _sharpened(items, column, outer, inner, cross)
             person[SHARPEST_OUTER], person[SHARPEST_SPEED] = outer - cross * cross / inner, inner
 
 
@@ -320,7 +371,6 @@ def spread_gradient(values: np.ndarray, packed: Any, persons: np.ndarray, gradie
     row_runs = integers(packed, at.ROW_RUN_START)
     run_item = integers(packed, at.RUN_ITEM)
     run_start = integers(packed, at.RUN_START)
-    log_times = reals(packed, at.LOG_TIME)
     weights, totals = reals(packed, at.WEIGHT), np.zeros(_BY_SPEED)
     for group in range(part(values, packed, at.ABILITY_SD).size):
         ability_sd, speed_sd, rho = _population(values, packed, group)
@@ -349,8 +399,9 @@ def spread_gradient(values: np.ndarray, packed: Any, persons: np.ndarray, gradie
                 add_scaled(d_slope[item : item + stop - start], scores[start:stop], weight * ability)
                 if bifactor:
                     add_scaled(d_general[item : item + stop - start], scores[start:stop], eta[0])
-                if timed:
-                    _add_time_sums(log_times[start:stop], item, moments, sums, totals)
+            for run in range(*_time_runs(packed, row)):
+                column, log_times = _time_run(packed, run)
+                _add_time_sums(log_times, column, moments, sums, totals)
         part(gradient, packed, at.ABILITY_MEAN)[group] += k * (sum_a - rho * sum_b) / ability_sd
         part(gradient, packed, at.ABILITY_SD)[group] += (k * (aa - rho * ab) - n) / ability_sd
         if timed:

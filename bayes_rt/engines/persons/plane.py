@@ -5,12 +5,12 @@ integral is sum_qr E1[i, q] W[q, r] E2[i, r]: for all of them at once, a matrix 
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...backend.kernels import integers, loop, step
-from ...backend.vector_math import add_scaled, exp, fill, log
+from ...backend.vector_math import add_scaled, dot, exp, fill, log
 from . import layout as at
 from . import moments as col
 from .censoring import SpeedGrid, censored_items, integrate_censored, pull_censoring, speed_grid
@@ -172,6 +172,21 @@ def _integrate_ability(persons: Any, ability: Any, given_q: Any, along_q: Any, l
 
 
 @step
+def _report_overall(persons: Any, axes: Any, weights: Any, along_q: Any, shared: Any, along_r: Any) -> None:
+    (ability, general), powered = axes, np.empty(shared.shape)
+    for order in range(col.DRAW):
+        for q in range(ability.size):
+            row, lower = powered[q], powered[q] if order else shared[q]
+            for r in range(general.size):
+                row[r] = lower[r] * (weights[0] * ability[q] + weights[1] * general[r])
+        given_r = np.dot(along_q, powered)
+        for i in range(persons.shape[0]):
+            persons[i, col.OVERALL + order] = dot(given_r[i], along_r[i])
+    for i in range(persons.shape[0]):
+        col.draw_overall(persons[i], weights)
+
+
+@step
 def _integrate_batch(
     packed: Any,
     persons: np.ndarray,
@@ -182,6 +197,7 @@ def _integrate_batch(
     surface: np.ndarray,
     speeds: SpeedGrid,
     mass: np.ndarray,
+    overall: tuple[float, float],
     drawing: bool,
 ) -> bool:
     """Integrate persons who share a log surface, and add their posterior to `mass`. False if too narrow."""
@@ -212,6 +228,8 @@ def _integrate_batch(
         return False
     if not _integrate_ability(persons[first:last], ability, np.dot(along_r, shared.T), along_q, top):
         return False
+    if drawing:
+        _report_overall(persons[first:last], axes, overall, along_q, shared, along_r)
     together = np.dot(along_q.T, along_r).reshape(n_q * n_r)
     for node in range(flat.size):
         mass[node] += together[node] * flat[node]
@@ -219,16 +237,10 @@ def _integrate_batch(
 
 
 @step
-def integrate_plane(
-    values: np.ndarray,
-    packed: Any,
-    persons: np.ndarray,
-    group: int,
-    widen: float,
-    gradient: Any,
-    drawing: bool,
-) -> int:
-    """Integrate a group's persons, and add the gradient of their scores' probabilities."""
+def lay_plane(
+    values: np.ndarray, packed: Any, persons: np.ndarray, group: int, widen: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A group's nodes of ability and of the general factor, or none if that would take too many."""
     first_row, last_row = col.group_rows(packed, group)
     members = persons[first_row:last_row]
     sd = part(values, packed, at.ABILITY_SD)[group]
@@ -249,11 +261,22 @@ def integrate_plane(
     general = lay_nodes(low, high, spacing_for(values, packed, precision, _SPACING_IN_SDS), VECTOR)
     resolution = part(values, packed, at.RESOLUTION)[0]
     if not 0 < ability.size * general.size < _MAX_NODES * resolution**2:
-        return TOO_FINE
-    speeds = speed_grid(values, packed, persons, group, general, widen)
-    if censored_items(packed, first_row, last_row).size and not speeds.nodes.size:
-        return TOO_FINE
+        return np.empty(0), np.empty(0)
+    return ability, general
 
+
+class Plane(NamedTuple):
+    ability: np.ndarray
+    general: np.ndarray
+    nodes: np.ndarray  # a row for each factor, ability changing slowest
+    bounds: np.ndarray
+    tabled: np.ndarray
+    table: np.ndarray
+    weights: np.ndarray
+
+
+@step
+def tabulate_plane(values: np.ndarray, packed: Any, ability: np.ndarray, general: np.ndarray) -> Plane:
     nodes = np.empty((2, ability.size * general.size))
     for q in range(ability.size):
         for r in range(general.size):
@@ -264,18 +287,48 @@ def integrate_plane(
         tabled[j] = bounds[j] == 0
     table = tabulate(values, packed, nodes, tabled)
     _add_untabled(values, packed, ability, general, bounds, table[-1])
-    weights = no_weights(packed, table, tabled)
+    return Plane(ability, general, nodes, bounds, tabled, table, no_weights(packed, table, tabled))
+
+
+@step
+def pull_plane(values: np.ndarray, packed: Any, plane: Plane, gradient: np.ndarray) -> None:
+    pull_table(values, packed, plane.nodes, plane.tabled, plane.table, plane.weights, gradient)
+    _pull_untabled(values, packed, plane.ability, plane.general, plane.bounds, plane.weights[-1], gradient)
+
+
+@step
+def integrate_plane(
+    values: np.ndarray,
+    packed: Any,
+    persons: np.ndarray,
+    group: int,
+    widen: float,
+    gradient: Any,
+    drawing: bool,
+) -> int:
+    """Integrate a group's persons, and add the gradient of their scores' probabilities."""
+    first_row, last_row = col.group_rows(packed, group)
+    ability, general = lay_plane(values, packed, persons, group, widen)
+    if not ability.size:
+        return TOO_FINE
+    speeds = speed_grid(values, packed, persons, group, general, widen)
+    if censored_items(packed, first_row, last_row).size and not speeds.nodes.size:
+        return TOO_FINE
+
+    plane, sd = tabulate_plane(values, packed, ability, general), part(values, packed, at.ABILITY_SD)[group]
+    nodes, table, weights = plane.nodes, plane.table, plane.weights
     surface = np.empty(nodes.shape[1])
     mass = np.empty(nodes.shape[1])
     prior = np.empty(nodes.shape[1])
     for node in range(prior.size):
         prior[node] = -0.5 * (nodes[0, node] / sd) ** 2
 
+    overall = col.overall_weights(values, packed)
     reach_q = max(-ability[0], ability[-1])
     reach_r = max(-general[0], general[-1])
     patterns = integers(packed, at.GROUP_PATTERN_START)
     pattern_rows = integers(packed, at.PATTERN_ROW_START)
-    for pattern in range(patterns[group], patterns[group + 1]):
+    for pattern in range(patterns[group], integers(packed, at.GROUP_HIDDEN_START)[group]):
         pattern_curve(packed, pattern, table, 0, surface)
         add_scaled(surface, prior, 1.0)
         fill(mass, 0.0)
@@ -289,14 +342,13 @@ def integrate_plane(
                     break
                 last += 1
             if not _integrate_batch(
-                packed, persons, first, last, ability, general, surface, speeds, mass, drawing
+                packed, persons, first, last, ability, general, surface, speeds, mass, overall, drawing
             ):
                 return TOO_NARROW
             first = last
         add_counts(packed, pattern, mass, 0, weights)
 
-    pull_table(values, packed, nodes, tabled, table, weights, gradient)
-    _pull_untabled(values, packed, ability, general, bounds, weights[-1], gradient)
+    pull_plane(values, packed, plane, gradient)
     if speeds.nodes.size:
         pull_censoring(values, packed, general, speeds, gradient)
     return DONE

@@ -14,6 +14,7 @@ from ...data.tests.item_tables import ItemTable
 from ...models.builders import item_model_of
 from ...models.record import item_model_draws, read_record, spaced, with_model
 from ...parts.tests.composition import ItemModel, Parameters
+from ...parts.tests.items import BY_SCORE
 from ...parts.tests.observed import Observed
 from ...parts.tests.populations import prior_means
 from ...parts.tests.response_functions import PER_STEP
@@ -59,6 +60,8 @@ def item_table(
         - From `hm` and `bihm`: ``easiness`` (minus discrimination times mean difficulty), ``time_intensity``
           and ``time_sd`` (in log time), ``speed_loading`` where it is free, ``general_score_loading`` and
           ``general_time_loading``. Bi-HM's thresholds are those at general factor 0.
+        - With their options: ``time_shift`` and ``time_sd_ratio`` of score k (with that of score 0, the first
+          sum to 0 and the second multiply to 1), ``time_skew``, ``time_tail`` and ``engagement``.
         - ``disordered``: the difficulty lies below that of the step before, and ``p_disordered``, the
           posterior probability of that. Score k - 1 is then nowhere the likeliest, which is no defect.
         - From a fit: ``count``, the persons with score k; ``n_answered``; and ``flag``, any remark from the
@@ -100,10 +103,11 @@ def item_table(
             table = table.assign(**summarise(name.removeprefix(PREFIX), draws[name], prob))
         return table.assign(n_answered=(data.scores >= 0).sum(0))
     bank = fitted_bank(parts, draws)
-    timed = [] if parts.times is None else [parts.times, *parts.ties]
+    timed = [] if parts.times is None else [parts.times, *parts.ties, *filter(None, [parts.rapid_guessing])]
     others = {"easiness": bank.item_means(bank.intercept)} if timed else {}
     others |= {name: draws[name] for part in timed for name in part.item_parameters}
     table = _with_counts(_step_table(bank, others, prob), data)
+    table = table.assign(time_unit=data.time_unit) if timed else table
     return table.assign(**_population(parts, record.data, draws))
 
 
@@ -113,8 +117,13 @@ def _step_table(bank: ItemBank, others: Parameters, prob: float) -> pd.DataFrame
     columns = {"item": np.array(bank.items)[owner], "step": step, "model": np.array(bank.models)[owner]}
 
     def per_item(parameters: Parameters) -> dict[str, np.ndarray]:
-        summaries = (summarise(name, draws, prob) for name, draws in parameters.items())
-        return {key: values[owner] for summary in summaries for key, values in summary.items()}
+        # Step k has the row of score k.
+        rows = {name: np.arange(len(owner)) + owner + 1 if name in BY_SCORE else owner for name in parameters}
+        return {
+            key: values[rows[name]]
+            for name, draws in parameters.items()
+            for key, values in summarise(name, draws, prob).items()
+        }
 
     columns |= per_item({"discrimination": bank.discrimination}) | summarise("difficulty", difficulty, prob)
     columns |= per_item(bank.others) | _thresholds(bank, prob) | per_item(others)

@@ -10,6 +10,8 @@ from scipy.special import ndtri
 
 from ...data import Responses, checked_keywords
 from ...data.names import whole_number
+from ...engines.persons.integrator import Integrator
+from ...models.builders import item_model_of
 from ...models.record import pick, read_record, spaced
 from ...parts.tests.composition import Parameters
 from ..items.bank import ItemBank, item_bank
@@ -27,6 +29,8 @@ KINDS: dict[str, tuple[int, int]] = {
 }
 _LOADINGS = ("general_score_loading", "general_time_loading")
 _CURVE_DRAWS = 2000
+# Draws spread over their grid cell. At this resolution that adds 1 to 3% to an SD that is known to 5%.
+_RESOLUTION = 1.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -122,7 +126,9 @@ def dependence(
     whole_number("bins", bins, 1)
     fits = {"bihm": bihm_fit} | ({} if hm_fit is None else {"hm": hm_fit})
     for name, fit in fits.items():
-        if (builder := read_record(fit).builder) != name:
+        parts = item_model_of(fit) if isinstance(read_record(fit).data, Responses) else None
+        if parts is None or parts.times is None or parts.population.general != (name == "bihm"):
+            builder = read_record(fit).builder
             raise ValueError(f"{name}_fit must be a fit of {name}, not of {builder or 'another model'}.")
     models = {name: prepare(fit) for name, fit in fits.items()}
     scoring, bank = models["bihm"], item_bank(bihm_fit)
@@ -242,10 +248,11 @@ def _shifts(
     kept, spreads = spaced(bank.n_draws, size), []
     draws = pick(scoring.draws, kept)
     for block in scoring.blocks(3 * len(kept)):
-        drawn = block.family.draw_latent(block.data, draws, rng)
+        integrator = Integrator(block.model, block.model.observed(block.data), merge=False)
         total, squares = np.zeros((2, 2, *block.data.scores.shape))
         for n, place in enumerate(kept):
-            persons = {name: values[n] for name, values in drawn.items()}
+            drawn = integrator(pick(draws, n), rng, _RESOLUTION).draws
+            persons = {name: values[integrator.row_of_person] for name, values in drawn.items()}
             p = pick(draws, n)
             own = _accuracy(bank.at([place]), p, persons)
             shifts = np.stack([own[0] - own[1], np.outer(persons["general"], p["general_time_loading"])])
@@ -313,7 +320,7 @@ def _residual_tables(
     data = models["bihm"].data
     assert data.times is not None
     timed = ~np.isnan(data.times)
-    cells = _cells(data, *np.nonzero(timed)) | {"censored": (data.times >= data.time_limit)[timed]}
+    cells = _cells(data, *np.nonzero(timed)) | {"censored": (data.times >= data.time_limits)[timed]}
     summary = {"n": timed.sum(0)}
     for name, values in residuals.items():
         cells[name] = values[timed]

@@ -1,17 +1,19 @@
 """What a fit of trials says about single trials, persons and items."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...data import DataWarning, Trials, check_choice, checked_keywords
+from ...data import DataWarning, Responses, Trials, check_choice, checked_keywords
 from ...data.names import listing
 from ...models.record import Record, likelihood_draws, read_record, spaced
 from ...models.trial_family import trial_family
 from ..items.bank import check_max_draws
+from ..persons.rapid_guesses import guesses_in_test
 from ..summaries import DEFAULT_PROB, interval_ends, summarise
 from .skew import doubt_about_guesses
 
@@ -24,16 +26,28 @@ def mixture_record(fit: xr.DataTree) -> Record:
     return record
 
 
-def _guesses(fit: xr.DataTree, record: Record, max_draws: int | None) -> Any:
-    """For one draw after another, each trial's probability of being a guess."""
+def _guesses(
+    fit: xr.DataTree, max_draws: int | None, rng: np.random.Generator
+) -> tuple[pd.DataFrame, list[str], Iterable[Any]]:
+    """The trials or responses, their grouping factors, and by draw two rows of probabilities of a guess.
+
+    The first row is to be averaged. The second is given the persons, so that states can be drawn from it.
+    """
     check_max_draws(max_draws)
+    if isinstance(read_record(fit).data, Responses):
+        frame, guesses = guesses_in_test(fit, max_draws, rng)
+        return frame, ["person"], guesses
+    record = mixture_record(fit)
     states = trial_family(record).guess_states(record.data, likelihood_draws(fit, max_draws))
-    return (guess for _, guess in states)
+    factors = [group.factor for group in record.data.groups]
+    return record.data.to_frame(), factors, ((guess, guess) for _, guess in states)
 
 
-def _unless_doubtful(fit: xr.DataTree, record: Record, table: pd.DataFrame, **columns: Any) -> pd.DataFrame:
+def _unless_doubtful(fit: xr.DataTree, table: pd.DataFrame, **columns: Any) -> pd.DataFrame:
     """Add columns about guesses, which are NaN if the data do not tell guesses from skew."""
-    if doubt := doubt_about_guesses(fit, record):
+    record = read_record(fit)
+    doubt = doubt_about_guesses(fit, record) if isinstance(record.data, Trials) else ""
+    if doubt:
         warnings.warn(doubt, DataWarning, stacklevel=4)
     table = table.assign(**dict.fromkeys(columns, np.nan) if doubt else columns)
     table.attrs["note"] = doubt
@@ -53,7 +67,7 @@ def guess_probabilities(fit: xr.DataTree, *, max_draws: int | None = 1000) -> pd
     Parameters
     ----------
     fit
-        A fit of `guessing_mixture`.
+        A fit of `guessing_mixture`, or of `hm` with ``rapid_guessing=True``, whose trials are its responses.
     max_draws : int or None
         The most posterior draws to use.
 
@@ -61,23 +75,23 @@ def guess_probabilities(fit: xr.DataTree, *, max_draws: int | None = 1000) -> pd
     -------
     DataFrame
         With the index of the fitted trials: the columns that the model used, ``p_guess``, and ``p_guess_sd``,
-        by how much it varies with the parameters. Both are NaN where `guessing_rates` gives no rate.
+        by how much it varies with the parameters. Both are NaN where `guessing_rates` gives no rate. For a
+        test, a row for each response, with ``person``, ``item``, any ``group``, ``score`` and ``time``.
 
     Examples
     --------
     >>> guess_probabilities(fit).query("p_guess > 0.5")  # doctest: +SKIP
     """
-    record = mixture_record(fit)
-    frame = record.data.to_frame()
+    frame, _, guesses = _guesses(fit, max_draws, np.random.default_rng(0))
     if taken := [name for name in ("p_guess", "p_guess_sd") if name in frame]:
         raise ValueError(f"The trials already have a column {taken[0]!r}. Rename it, and fit again.")
     # Running sums, since draws by trials may not fit in memory.
     (mean, squares), count = np.zeros((2, len(frame))), 0
-    for count, guess in enumerate(_guesses(fit, record, max_draws), 1):
+    for count, (guess, _) in enumerate(guesses, 1):
         gap = guess - mean
         mean += gap / count
         squares += gap * (guess - mean)
-    return _unless_doubtful(fit, record, frame, p_guess=mean, p_guess_sd=np.sqrt(squares / max(count - 1, 1)))
+    return _unless_doubtful(fit, frame, p_guess=mean, p_guess_sd=np.sqrt(squares / max(count - 1, 1)))
 
 
 @checked_keywords
@@ -101,10 +115,11 @@ def guessing_rates(
     Parameters
     ----------
     fit
-        A fit of `guessing_mixture`.
+        A fit of `guessing_mixture`, or of `hm` with ``rapid_guessing=True``, whose trials are its responses.
     by
         Columns that the model used, or Series with the index of the trials, such as ``trials["block"]``.
-        By default the model's grouping factor; without one, all trials together.
+        By default the model's grouping factor; without one, all trials together. For a test, "person"
+        (the default), "item", "group" or "score". An empty list takes all together.
     prob : float
         The probability of the equal-tailed intervals.
     max_draws : int or None
@@ -122,9 +137,8 @@ def guessing_rates(
     >>> guessing_rates(fit, by=["subj", "x"])  # doctest: +SKIP
     """
     interval_ends(prob)
-    record = mixture_record(fit)
-    frame = record.data.to_frame()
-    factors = [group.factor for group in record.data.groups]
+    rng = np.random.default_rng(random_seed)
+    frame, factors, guesses = _guesses(fit, max_draws, rng)
     if by is None and len(factors) > 1:
         raise ValueError(f"The model has the factors {listing(factors)}. Name the persons' with by=.")
     keys: list[Any] = list(factors if by is None else by if isinstance(by, list | tuple) else [by])
@@ -137,18 +151,17 @@ def guessing_rates(
     groups = frame.groupby(keys, observed=True, dropna=False)
     codes = groups.ngroup().to_numpy()
     sizes = groups.size()
-    rng = np.random.default_rng(random_seed)
     rates = (
         np.array(
             [
-                [np.bincount(codes, guess), np.bincount(codes, rng.random(len(codes)) < guess)]
-                for guess in _guesses(fit, record, max_draws)
+                [np.bincount(codes, guess), np.bincount(codes, rng.random(len(codes)) < given)]
+                for guess, given in guesses
             ]
         )
         / sizes.to_numpy()
     )
     columns = summarise("guessing_rate", rates[:, 1], prob) | {"guessing_rate": rates[:, 0].mean(0)}
-    return _unless_doubtful(fit, record, sizes.to_frame("n_trials"), **columns)
+    return _unless_doubtful(fit, sizes.to_frame("n_trials"), **columns)
 
 
 @checked_keywords

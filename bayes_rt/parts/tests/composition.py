@@ -11,12 +11,13 @@ from ...data import Covariates, Responses
 from ...data.patterns import starts
 from ...priors import PriorTable, merge_priors
 from .columns import Columns
-from .observed import Observed
+from .observed import Observed, joined
 from .part import Assumption, Part
 from .populations import Population
+from .rapid_guessing import RapidGuessing
 from .response_functions import PER_STEP, ResponseFunction
 from .scores import ScorePart
-from .times import GeneralLoadings, LognormalTimes
+from .times import GeneralLoadings, Times
 
 type Parameters = Mapping[str, np.ndarray]
 
@@ -31,12 +32,13 @@ class ItemModel:
     population: Population
     columns: Columns
     scores: ScorePart
-    times: LognormalTimes | None = None
+    times: Times | None = None
     ties: tuple[GeneralLoadings, ...] = ()
+    rapid_guessing: RapidGuessing | None = None
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        parts = (self.scores, self.columns, self.times, self.population, *self.ties)
+        parts = (self.scores, self.columns, self.times, self.population, *self.ties, self.rapid_guessing)
         return tuple(part for part in parts if part is not None)
 
     @property
@@ -71,6 +73,13 @@ class ItemModel:
     def observed(self, data: Responses) -> Observed:
         return Observed.of(self.columns.spread(data), self.population.covariates, self.times is not None)
 
+    def visible(self, observed: Observed) -> Observed:
+        """The data without the scores that time-outs hide."""
+        scores, times = observed.split()
+        if self.times is None or times is None or not self.times.hides_scores:
+            return observed
+        return observed._replace(responses=joined(np.where(times >= observed.time_limit, -1, scores), times))
+
     def by_column(self, p: Mapping[str, Any]) -> dict[str, Any]:
         """The parameters as an engine takes them."""
         return self.columns.parameters(p, self.score_parameters)
@@ -82,8 +91,12 @@ class ItemModel:
         template, observed_times = observed.split()
         scores, p = np.full(template.shape, -1, np.int8), self.by_column(p)
         start = starts(self.columns.sizes - 1)
+        wanted = template >= 0
+        if self.times is not None and self.times.by_score and observed_times is not None:
+            # A time depends on its score, whether or not that is recorded.
+            wanted = wanted | (observed_times > 0)
         for j, function in enumerate(self.functions):
-            asked = template[:, j] >= 0
+            asked = wanted[:, j]
             ability = persons["ability"][asked]
             if self.population.general:
                 ability += p["general_score_loading"][j] / p["discrimination"][j] * persons["general"][asked]
@@ -94,5 +107,10 @@ class ItemModel:
             scores[asked, j] = function.draw(ability, values, rng)
         if self.times is None or observed_times is None:
             return scores, None
-        scores, times = self.times.draw(p, persons, scores, observed.time_limit, rng)
-        return scores, np.where(observed_times > 0, times, np.nan)
+        log_times = self.times.draw(p, persons, scores, rng)
+        if self.rapid_guessing is not None:
+            scores, log_times = self.rapid_guessing.draw(p, persons["speed"], scores, log_times, rng)
+        scores = np.where(template >= 0, scores, np.int8(-1))
+        return self.times.recorded(
+            scores, np.where(observed_times > 0, log_times, np.nan), observed.time_limit
+        )

@@ -33,16 +33,24 @@ class PooledSteps(Steps):
             "(easiness, time_intensity) ~ bivariate normal: item_mean, item_sd, item_corr",
         )
 
+    @property
+    def _is_paired(self) -> bool:
+        return self.items.for_times is self.items
+
     def defaults(self) -> dict[str, Any]:
+        intensity = 3 + log_unit_shift(self.time_unit)
+        # Where only the scores' side of some items is fixed, the pairs are incomplete.
+        unpaired = {} if self._is_paired else {"time_intensity": Prior("Normal", mu=intensity, sigma=1.5)}
         if not self.items.free:
-            return {}
+            return unpaired
         return {
             **({"discrimination": DISCRIMINATION} if self.model.slopes else {}),
             **({"step_offset": STEP_OFFSET} if (self.items.free_steps > 1).any() else {}),
-            "item_mean": Prior("Normal", mu=[0, 3 + log_unit_shift(self.time_unit)], sigma=1.5),
+            "item_mean": Prior("Normal", mu=[0, intensity], sigma=1.5),
             "item_sd": Prior("LogNormal", mu=[0.2, -0.7], sigma=0.6),
             "item_corr": Prior("LKJ", eta=2),
             **dict.fromkeys(_PAIR),
+            **unpaired,
         }
 
     def idle(self, priors: PriorTable) -> dict[str, str]:
@@ -57,13 +65,16 @@ class PooledSteps(Steps):
             easiness, intensity = self._pair(priors, observed)
             intercept = per_step(easiness, n_steps) - per_step(slope, n_steps) * self.offsets(priors)
             named("difficulty", -intercept / per_step(slope, n_steps), self.items.steps_dim())
-        return self.items.with_known(
-            {"discrimination": slope, "intercept": intercept, "time_intensity": intensity}
-        )
+        if not self._is_paired:
+            intensity = parameter(priors, "time_intensity", "item")
+        scores = self.items.with_known({"discrimination": slope, "intercept": intercept})
+        return scores | self.items.for_times.with_known({"time_intensity": intensity})
 
-    def _pair(self, priors: PriorTable, observed: Mapping[str, Any]) -> list[pt.TensorVariable]:
+    def _pair(self, priors: PriorTable, observed: Mapping[str, Any]) -> list[Any]:
         pooled, items = [name for name in _PAIR if name not in priors], self.items.dim()
-        variables = {name: parameter(priors, name, items) for name in _PAIR if name in priors}
+        variables = {
+            name: parameter(priors, name, items) for name in _PAIR[: 1 + self._is_paired] if name in priors
+        }
         if pooled:
             place = _PAIR.index(pooled[0])
             if len(pooled) == 1:
@@ -83,7 +94,7 @@ class PooledSteps(Steps):
                 variables[pooled[1]] = normal_effects(
                     pooled[1], mean[1] + shift, spread, items, (crude[2], crude[3])
                 )
-        return [variables[name] for name in _PAIR]
+        return [variables.get(name) for name in _PAIR]
 
 
 def _component(prior: Any, index: int) -> Any:

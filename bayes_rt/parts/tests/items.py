@@ -10,9 +10,13 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
+from ...data.patterns import starts
 from ...data.tests.item_tables import ItemTable, locate_items
 from ...priors import PriorTable
 from ..variables import REAL, Domain, parameter
+
+# The parameters with a value for each score of an item.
+BY_SCORE = ("time_shift", "time_sd_ratio")
 
 
 def add_dim(name: str, labels: Any) -> str:
@@ -58,6 +62,11 @@ class Items:
         """The number of steps of each free item."""
         return self.n_categories[self.is_free] - 1
 
+    @property
+    def for_times(self) -> "Items":
+        """The same items, of which none is fixed if the fixed ones come without time parameters."""
+        return self if self.known is None or self.known.timing else Items(self.labels, self.n_categories)
+
     def dim(self) -> str:
         return "item" if self.known is None else add_dim("free_item", self.free)
 
@@ -80,19 +89,38 @@ class Items:
         places = [
             locate_items(side, self.labels, self.n_categories) for side in (self.free, self.known.items)
         ]
-        by_item, by_step = (pytensor.shared(np.argsort(np.concatenate(p))) for p in zip(*places, strict=True))
+        places = [(*side, _scores_of(side[0], self.n_categories)) for side in places]
+        by_item, by_step, by_score = (
+            pytensor.shared(np.argsort(np.concatenate(p))) for p in zip(*places, strict=True)
+        )
         known = known_parameters(self.known)
         if lacking := [name for name in free if name not in known]:
             raise ValueError(f"This model needs {lacking[0]!r} for each item in fixed_items=.")
         return {
             name: pt.concatenate([values, pytensor.shared(np.array(known[name]))])[
-                by_step if name == "intercept" else by_item
+                by_step if name == "intercept" else by_score if name in BY_SCORE else by_item
             ]
             for name, values in free.items()
         }
 
 
+def _scores_of(items: np.ndarray, n_categories: np.ndarray) -> np.ndarray:
+    """The places of some items' scores among those of all."""
+    first = starts(n_categories)
+    return np.array([first[j] + score for j in items for score in range(n_categories[j])], np.int64)
+
+
 def known_parameters(table: ItemTable) -> dict[str, np.ndarray]:
     """An item table's values, as the likelihood names them."""
     intercept = -np.repeat(table.discrimination, table.n_categories - 1) * table.difficulty
-    return {"discrimination": table.discrimination, "intercept": intercept, "guessing": table.guessing}
+    values = {"discrimination": table.discrimination, "intercept": intercept, "guessing": table.guessing}
+    first = starts(table.n_categories - 1)[:-1]
+    for name, by_step in table.timing.items():
+        # A table has no row for the lowest score, whose value follows from the centring.
+        if name == "time_shift":
+            values[name] = np.insert(by_step, first, -np.add.reduceat(by_step, first))
+        elif name == "time_sd_ratio":
+            values[name] = np.insert(by_step, first, 1 / np.multiply.reduceat(by_step, first))
+        else:
+            values[name] = by_step[first]
+    return values

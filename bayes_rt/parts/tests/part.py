@@ -15,7 +15,9 @@ class Assumption(enum.Enum):
     """What an engine may rely on, worded for a sentence that starts "It assumes"."""
 
     LOGISTIC_STEPS = "that each step is logistic in one predictor"
-    GAUSSIAN_TIMES = "that log times are normal, and independent of the scores given the person"
+    GAUSSIAN_TIMES = "that log times are normal"
+    ADJACENT_BY_SCORE = "that times depend on the score only in items with adjacent-category steps"
+    ONE_STATE = "that no response is a rapid guess"
     ONE_ABILITY = "one ability"
     NO_GENERAL_FACTOR = "no general factor"
     NO_TIMES = "no times"
@@ -43,5 +45,8 @@ class Part:
         return {}
 
     def variables(self, priors: PriorTable, observed: Mapping[str, Any]) -> Graphs:
-        """Add its variables to the model on the stack, and return the likelihood's parameters by name."""
+        """Add its variables to the model on the stack, and return the likelihood's parameters by name.
+
+        `observed` holds the data variables, and the parameters of the parts before this one.
+        """
         return {}

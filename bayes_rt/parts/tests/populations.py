@@ -96,6 +96,7 @@ class TimedPopulation(Population):
 
     loadings: bool
     bifactor: bool
+    timed_anchors: bool = False  # whether fixed items set the scale of speed
 
     @property
     def factors(self) -> tuple[str, ...]:
@@ -107,7 +108,7 @@ class TimedPopulation(Population):
 
     @property
     def equations(self) -> tuple[str, ...]:
-        mean = "speed_mean" if len(self.groups) > 1 or self.free_origin else "0"
+        mean = "speed_mean" if len(self.groups) > 1 or self.timed_anchors else "0"
         speed = f"speed ~ Normal({mean}{' + covariates @ speed_effect' * bool(self.covariates)}, "
         speed += "speed_sd)" if self._free_speed_sd else "1)"
         general = "general ~ Normal(0, 1), and the three are independent"
@@ -119,12 +120,12 @@ class TimedPopulation(Population):
 
     @property
     def _free_speed_sd(self) -> bool:
-        return self.free_origin or not self.loadings
+        return self.timed_anchors or not self.loadings
 
     def defaults(self) -> dict[str, Any]:
         spread = 1 if self.loadings else 0.5
         sd = Prior("LogNormal", mu=0, sigma=0.6) if self.loadings else SPEED_SPREAD
-        free_mean = len(self.groups) > 1 or self.free_origin
+        free_mean = len(self.groups) > 1 or self.timed_anchors
         return super().defaults() | {
             **({"speed_sd": sd} if self._free_speed_sd else {}),
             **({"speed_mean": Prior("Normal", mu=0, sigma=spread)} if free_mean else {}),
@@ -138,7 +139,7 @@ class TimedPopulation(Population):
         parameters["speed_sd"] = (
             parameter(priors, "speed_sd", None, POSITIVE)[None] if free else constant(1, 1)
         )
-        parameters["speed_mean"] = self._by_group(priors, "speed_mean", None if self.free_origin else 0)
+        parameters["speed_mean"] = self._by_group(priors, "speed_mean", None if self.timed_anchors else 0)
         parameters |= self._effects(priors, "speed_effect")
         if not self.bifactor:
             parameters["ability_speed_corr"] = parameter(priors, "ability_speed_corr", None, CORRELATION)[

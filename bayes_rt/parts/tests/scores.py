@@ -107,7 +107,9 @@ class Steps(ScorePart):
             location = per_step(items.parameter(priors, "location"), n_steps)
             difficulty = named("difficulty", location + self.offsets(priors), items.steps_dim())
         elif self.model.function.cumulative and (n_steps > 1).any():
-            difficulty = increasing(priors, "difficulty", items.steps_dim(), n_steps, slope=per_step(slope, n_steps))
+            difficulty = increasing(
+                priors, "difficulty", items.steps_dim(), n_steps, slope=per_step(slope, n_steps)
+            )
         elif self.model.slopes:
             difficulty = difficulties(priors, "difficulty", items.steps_dim(), per_step(slope, n_steps))
         else:

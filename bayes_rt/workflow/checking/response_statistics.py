@@ -22,9 +22,12 @@ from .statistics import (
 TIME_ACCURACY = "time-accuracy residual correlation"
 SCORE_BY_TIME = "score by residual time"
 TIME_BY_SUCCESS = "correlation of residual time and mean score"
-DEPENDENCE = (TIME_ACCURACY, SCORE_BY_TIME, TIME_BY_SUCCESS)
+WEAKEST_ON_HARD = "proportion correct of the weakest fifth on hard items"
+BEND_ON_HARD = "upward bend of the log odds on hard items"
 
 _MOST_SCORE_BINS = 41
+# In SDs of a normal: the end of the lowest fifth, and of the middle two fifths.
+_FIFTH, _MIDDLE = 0.84, 0.52
 
 
 class _Cells:
@@ -59,6 +62,23 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return _cosines(first - first.mean(), second - second.mean())
 
 
+def _guessing_statistics(right: np.ndarray, rest: np.ndarray, seen: np.ndarray) -> Iterator[Statistic]:
+    """On the hardest items a floor of lucky guesses lifts the weakest, and so bends the log odds.
+
+    A model without that floor meets it half way with a flatter curve, so the bend is the sharper test.
+    """
+    centred = _Cells(seen).centred(rest * seen)
+    z = centred / np.sqrt((centred**2).sum(0) / seen.sum(0))
+    sets = np.array([z < -_FIFTH, np.abs(z) < _MIDDLE, z > _FIFTH]) & seen
+    hits, sizes = (sets * right).sum(1), sets.sum(1)
+    yield Statistic(WEAKEST_ON_HARD, hits[0].sum() / sizes[0].sum(), step=1 / max(sizes[0].sum(), 1))
+    log_odds, weights = (
+        np.log((hits + 0.5) / (sizes - hits + 0.5)),
+        hits.sum(0) * (1 - hits.sum(0) / seen.sum(0)),
+    )
+    yield Statistic(BEND_ON_HARD, [1, -2, 1] @ log_odds @ weights / weights.sum())
+
+
 def _score_statistics(data: Responses, cells: _Cells, paired: _Cells) -> Iterator[Statistic]:
     seen, top, items = cells.seen, data.n_categories - 1, data.items
     name = "proportion correct" if (top == 1).all() else "share of the top score"
@@ -87,6 +107,10 @@ def _score_statistics(data: Responses, cells: _Cells, paired: _Cells) -> Iterato
     rest = (deviations.sum(1, keepdims=True) - deviations) / np.maximum(cells.per_person - 1, 1)[:, None]
     with_rest = paired.correlations(shares * paired.weights, rest * paired.weights)
     yield Statistic("item-rest correlation", with_rest, "item", items)
+    if (right_wrong := np.flatnonzero((top == 1) & (paired.per_item > 0))).size > 2:
+        easiness = shares.sum(0)[right_wrong] / counts[right_wrong]
+        hard = right_wrong[np.argsort(easiness)[: -(-len(right_wrong) // 3)]]
+        yield from _guessing_statistics(shares[:, hard], rest[:, hard], paired.seen[:, hard])
     if 2 < len(items) <= MOST_LEVELS:
         residuals = cells.by_person(shares)[1]
         residuals /= np.maximum(np.linalg.norm(residuals, axis=0), 1e-12)
@@ -106,8 +130,8 @@ def _time_statistics(data: Responses, times: np.ndarray, cells: _Cells, both: _C
     counts, by_item, log_times = cells.per_item, np.sort(times.T), np.log(np.where(seen, times, 1))
     yield from quantiles(name, *runs([times[seen]]))
     yield from quantiles(name, by_item[~np.isnan(by_item)], counts, "item", items)
-    if np.isfinite(data.time_limit):
-        censored = (times >= data.time_limit).sum(0)
+    if np.isfinite(data.time_limits).any():
+        censored = (times >= data.time_limits).sum(0)
         yield Statistic("share censored", censored.sum() / counts.sum(), step=1 / counts.sum())
         yield Statistic("share censored", censored / counts, "item", items, 1 / counts)
     if data.groups is not None:
@@ -146,18 +170,44 @@ def response_measure(data: Responses) -> Measure:
     return measure
 
 
-def _dependence(draws: Arrays) -> str:
-    """What to do about dependence between time and accuracy, given what the model has to explain it."""
-    loadings = draws.get("general_time_loading")
-    if loadings is None:
-        step = "Bi-HM, bayes_rt.bihm(data), models this and is the next step."
-    elif (loadings == loadings[:, :1]).all():
-        step = 'Loadings that differ by item, general="free", are the next step.'
-    else:
-        step = "The general factor leaves some of it: look for fast guesses and time-outs scored as wrong."
-    return f"Time and accuracy still depend on each other within persons and items. {step}"
+def _next_steps(failed: set[str], draws: Arrays) -> Iterator[tuple[str, list[str]]]:
+    """Each kind of misfit that was found, with the options against it that the model does not use yet."""
+
+    def unused(options: dict[str, str]) -> list[str]:
+        return [option for parameter, option in options.items() if parameter not in draws]
+
+    general = draws.get("general_time_loading")
+    of_hm = general is None
+    if failed & {TIME_ACCURACY, SCORE_BY_TIME, TIME_BY_SUCCESS}:
+        steps = []
+        if failed & {TIME_ACCURACY, SCORE_BY_TIME}:
+            steps += unused(
+                {"time_shift": 'times="by_score" (wrong answers take another time than right ones)'}
+            )
+        if SCORE_BY_TIME in failed:
+            where = "" if of_hm else " in hm"
+            steps += unused({"engagement": f"rapid_guessing=True{where} (the fastest responses are guesses)"})
+        if general is None:
+            steps.append("Bi-HM, bayes_rt.bihm(data) (the link between the two differs by item)")
+        elif (general == general[:, :1]).all():
+            steps.append('general="free" (loadings that differ by item)')
+        yield "Time and accuracy still depend on each other within persons and items.", steps
+    if any(" of time (" in name or name == "share censored" for name in failed):
+        steps = unused({"time_skew": f"skewed_times=True{'' if of_hm else ' in hm'} (a shape for each item)"})
+        if (draws["speed_loading"] == 1).all():
+            steps.append("speed_loadings=True (speed matters more on some items)")
+        yield "The times do not have the model's distribution.", steps
+    if failed & {WEAKEST_ON_HARD, BEND_ON_HARD} and "intercept" in draws:
+        where = " in gpcm or hm" if general is not None or (draws["discrimination"] == 1).all() else ""
+        steps = unused({"guessing": f"guessing=True{where} (if the weakest do better than predicted)"})
+        yield "On hard items the curves miss the weakest persons.", steps
 
 
 def response_advice(fit: xr.DataTree, failed: set[str], draws: Arrays) -> list[str]:
     """The next steps that lead a failed check's findings, from the names of the statistics that misfit."""
-    return [_dependence(draws)] if failed.intersection(DEPENDENCE) else []
+    return [
+        f"{misfit} The next step is {', or '.join(steps)}."
+        if steps
+        else f"{misfit} No further option models this."
+        for misfit, steps in _next_steps(failed, draws)
+    ]

@@ -77,7 +77,13 @@ def _is_valid(values: np.ndarray, packed: Any) -> bool:
         for value in part(values, packed, field):
             if not value > _SMALLEST_SD:
                 return False
-    return abs(part(values, packed, at.CORRELATION)[0]) < 1 and part(values, packed, at.N_NODES)[0] > 1
+    # A prior narrower than the spacing would be falsely high wherever a node met its peak.
+    nodes = values[integers(packed, at.PARAMETER_START)[at.NODES] :]
+    unexplained = 1 - part(values, packed, at.CORRELATION)[0] ** 2
+    for sd in part(values, packed, at.ABILITY_SD):
+        if not (nodes[1] - nodes[0]) ** 2 < 4 * unexplained * sd * sd:
+            return False
+    return True
 
 
 @step

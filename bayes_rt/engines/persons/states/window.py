@@ -15,6 +15,8 @@ from .terms import VALUE, Terms, lay_time, pull_term
 # A response's likelihood is scaled to about 1 at its best node, and kept above this floor. So the product
 # of a run of responses cannot underflow before its exponent is taken out.
 _FLOOR, _RUN = 1e-25, 12
+# The gradient passes over nodes with less of a person's posterior than this.
+_NO_WEIGHT = 1e-7
 
 
 class Scores(NamedTuple):
@@ -38,6 +40,7 @@ class Work(NamedTuple):
     weights: np.ndarray
     ability_mass: np.ndarray
     speed_mass: np.ndarray
+    reach: np.ndarray  # at the first speed of a lane: the range of abilities that have weight there
 
 
 class Window(NamedTuple):
@@ -73,6 +76,7 @@ def make_work(packed: Any, n_abilities: int, n_speeds: int) -> Work:
         np.empty((n_abilities, n_speeds)),
         np.empty(padded),
         np.empty(n_speeds),
+        np.empty((n_speeds, 2), np.uint64),
     )
 
 
@@ -186,6 +190,17 @@ def multiply_in(packed: Any, person: int, scores: Scores, work: Work, window: Wi
                 add_to(work.logs, (q, s), rest)
 
 
+@inline
+def _find_reach(work: Work, window: Window) -> None:
+    for s in range(window.first, window.last, LANES):
+        low, high = window.low, window.high
+        while low < high and largest(load(work.weights, (low, s))) < _NO_WEIGHT:
+            low += 1
+        while low < high and largest(load(work.weights, (high - 1, s))) < _NO_WEIGHT:
+            high -= 1
+        work.reach[s, 0], work.reach[s, 1] = low, high
+
+
 @loop
 def pull_responses(
     packed: Any, person: int, scores: Scores, terms: Terms, guesses: Guesses, work: Work, window: Window
@@ -195,7 +210,7 @@ def pull_responses(
     term_start, cells = integers(packed, at.TERM_START), integers(packed, at.SCORE_CELL)
     slots, time_cells = integers(packed, at.SLOT), integers(packed, at.TIME_CELL)
     origin, weights, columns = term_start[coupled], work.weights, integers(packed, at.COLUMN)
-    low, high = np.uint64(window.low), np.uint64(window.high)
+    _find_reach(work, window)
     for t in range(term_start[start], origin):
         for q in range(window.low, window.high, LANES):
             add_to(scores.counts, (cells[t], q), load(work.ability_mass, q))
@@ -205,6 +220,7 @@ def pull_responses(
         first, stop, as_guess = term_start[r], term_start[r + 1], repeated(0.0)
         for s in range(window.first, window.last, LANES):
             guessed, left = load(work.guessed, (r - coupled, s)), load(work.speed_mass, s)
+            low, high = work.reach[s, 0], work.reach[s, 1]
             for t in range(first, stop):
                 curve, engaged = scores.probabilities[cells[t]], load(work.engaged, (t - origin, s))
                 counts, mass = scores.coupled_counts[cells[t]], repeated(0.0)
