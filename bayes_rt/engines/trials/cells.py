@@ -37,7 +37,7 @@ def _arrange(
     traits = [not family.is_binary, family.is_time, "shift" in family.parameters, (correct >= 0).any()]
     packed = pack(
         [
-            [len(design.predictor_parts) + design.term_starts[-1], *map(int, traits)],
+            [len(design.predictor_parts) + design.term_starts[-1], *traits],
             roles[design.predictor_parts],
             design.predictors[leaders].T,
             roles[design.group_parts],

@@ -13,7 +13,11 @@ from ...parts.trials.group_effects import correlated_pairs
 
 def trial_draws(fit: xr.DataTree, max_draws: int | None) -> Arrays:
     """The likelihood's parameters. A mixture in the first format has its SDs and correlations elsewhere."""
-    record, posterior, draws = read_record(fit), fit["posterior"], likelihood_draws(fit, max_draws)
+    record, posterior, draws = (
+        read_record(fit),
+        fit["posterior"].to_dataset(),
+        likelihood_draws(fit, max_draws),
+    )
     groups, count = record.data.groups, len(draws["coefficients"])
     for name, size in (("sd", sum(len(g.terms) for g in groups)), ("corr", len(correlated_pairs(groups)))):
         if name not in draws and name in posterior:

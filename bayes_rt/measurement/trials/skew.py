@@ -88,7 +88,9 @@ def doubt_about_guesses(fit: xr.DataTree, record: Record) -> str:
     if rate < _SMALL_RATE:
         return ""
     rival, name = _without_guesses(family, data, draws)
-    medians = [fit["posterior"].get(f"{state}median_in_{data.time_unit}") for state in ("guess_", "")]
+    medians = [
+        fit["posterior"].to_dataset().get(f"{state}median_in_{data.time_unit}") for state in ("guess_", "")
+    ]
     if (gain := log_density.sum() - rival) < _LEAST_GAIN:
         reason = (
             f"{name} distribution without guesses fits about as well or better (the mixture gains {gain:.1f} "

@@ -188,7 +188,7 @@ def group_effect_draws(
     >>> (group_effect_draws(fit)["subj_x"] > 0).mean("sample")  # doctest: +SKIP
     """
     check_max_draws(max_draws)
-    record, posterior = read_record(fit), fit["posterior"]
+    record, posterior = read_record(fit), fit["posterior"].to_dataset()
     family, groups = trial_family(record), record.data.groups
     if not groups:
         raise ValueError("The model has no grouping factor, such as (1|subj), and so no group effects.")

@@ -116,7 +116,8 @@ class GroupEffects:
         order = self._ordered_pairs(list(keys), name)
         values = {pair: parameter(priors, key, None, CORRELATION) for pair, key in keys.items()}
         free = [(a, b) for a, b in order if (min(a, b), max(a, b)) not in keys]
-        shapes = [prior.parameters["eta"] + (sum(a == first for first, _ in order) - 1) / 2 for a, _ in free]
+        eta = np.ravel(prior.parameters["eta"])[0]
+        shapes = [eta + (sum(a == first for first, _ in order) - 1) / 2 for a, _ in free]
         dim = "free_pair" if keys else "pair"
         pm.modelcontext(None).add_coord(dim, [labels[min(pair), max(pair)] for pair in free])
         form = SAMPLED_AS["corr"]
