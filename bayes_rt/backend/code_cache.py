@@ -22,6 +22,7 @@ import numpy as np
 import pytensor
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 _LIBRARIES = sys.stdlib_module_names | {"llvmlite", "numba", "numpy", "scipy"}
@@ -101,7 +102,8 @@ class CodeCache(NullCache):
         checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if hashlib.sha256(content).digest() != checksum:
             return None
-        context.refresh()
+        # Finished code needs numba's allocator, but not the registries that take a quarter second to load.
+        rtsys.initialize(context)
         return CompileResult._rebuild(context, *pickle.loads(content))
 
     def save_overload(self, signature: Any, result: CompileResult) -> None:
