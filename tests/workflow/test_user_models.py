@@ -40,6 +40,15 @@ def test_named_axes():
     assert brt.posterior_check(fit, model=model, random_seed=1).passed
 
 
+def test_swapped_observations_leave_an_equal_constant_alone():
+    with pm.Model() as model:
+        y = pm.Normal("y", np.zeros(60), pm.HalfNormal("s"), observed=np.zeros(60))
+        pm.Potential("extra", y.sum() + pt.as_tensor(np.zeros(60)).sum())
+    values = np.linspace(0, 1, 60)
+    exact = stats.norm.logpdf(values).sum() + stats.halfnorm.logpdf(1) + values.sum()
+    assert posterior_of(model).with_data({"y": values})(np.zeros(1))[0] == pytest.approx(exact)
+
+
 def test_labels_that_are_tuples_or_of_mixed_kinds(tmp_path):
     with pm.Model(coords={"cell": [("a", 1), ("a", 2)], "mixed": ["x", 2]}) as model:
         pm.Normal("x", dims=("cell", "mixed"))

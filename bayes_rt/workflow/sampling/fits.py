@@ -23,7 +23,7 @@ from .sampler import Run, Settings, run_sampler
 
 _MAX_NUMBERS = 1_500_000_000
 # A density that reads more bytes than this takes long enough for every draw to count.
-_MUCH_DATA, _FEWER_DRAWS = 100_000, 500
+_MUCH_DATA, _FEWER_DRAWS = 50_000, 500
 
 
 def check_has_data(model: pm.Model) -> None:
@@ -110,7 +110,7 @@ def sample(
         From a builder, or your own.
     draws, chains
         The least number of draws in each chain, and the number of chains. By default a chain starts with
-        1,000 draws, or with 500 if the data are large and no `max_draws` is given.
+        500 draws, or with 1,000 if the model is very quick to evaluate or `max_draws` is given.
     tune
         Warm-up draws; by default 50 to 150 if whitened and 1,000 if not.
     target_accept

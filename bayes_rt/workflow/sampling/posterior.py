@@ -10,6 +10,8 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.logprob.basic import transformed_conditional_logp
+from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.graph.basic import Constant
 from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
@@ -49,13 +51,19 @@ class CompiledModel:
         self._plain = {value: value.values.type(value.name) for value in values if has_named_axes(value)}
         self.variables = [self._plain.get(value, value) for value in values]
         # Observations given as constants become data too, so that simulated ones can take their place.
-        self.swapped = {
-            value: pt.sharedvar.tensor_constructor(value.data, name=rv.name)
+        self._observed = {
+            rv: pt.sharedvar.tensor_constructor(value.data, name=rv.name)
             for rv in model.observed_RVs
             if isinstance(value := model.rvs_to_values[rv], Constant)
         }
+        # They do so before the density is derived, which merges all constants that are equal.
+        self._values = model.rvs_to_values | {rv: like(rv, data) for rv, data in self._observed.items()}
         with model:
-            (self.log_density,) = self.with_swappable([model.logp()])
+            terms = transformed_conditional_logp(
+                model.basic_RVs, rvs_to_values=self._values, rvs_to_transforms=model.rvs_to_transforms
+            )
+        terms = self._plain_graphs(terms) + self._of_variables(model.potentials)
+        self.log_density = pt.add(*(term.sum() for term in terms), np.float64(0))
         if any(isinstance(part.type, RandomType) for part in ancestors([self.log_density])):
             raise ValueError(
                 "This model's log density is random, as with pm.Minibatch or pm.Simulator, so NUTS cannot "
@@ -68,24 +76,32 @@ class CompiledModel:
         variables = {name: self.data_variable(name) for name in data}
         return {variable: np.asarray(data[name], variable.dtype) for name, variable in variables.items()}
 
-    def with_swappable(self, graphs: Sequence[Any]) -> list[Any]:
-        """Graphs of the model's values and constant observations as graphs of `variables` and `swapped`."""
-        replaced = {old: like(old, new) for old, new in (self._plain | self.swapped).items()}
-        graphs = graph_replace(list(graphs), replaced, strict=False)
-        return lowered(graphs) if any(map(has_named_axes, replaced)) else graphs
+    def _plain_graphs(self, graphs: Sequence[Any]) -> list[Any]:
+        if not graphs or not any(map(has_named_axes, self.model.basic_RVs)):
+            return list(graphs)
+        replaced = {value: like(value, plain) for value, plain in self._plain.items()}
+        return lowered(graph_replace(list(graphs), replaced, strict=False))
+
+    def _of_variables(self, graphs: Sequence[Any]) -> list[Any]:
+        """Graphs of the model's random variables as graphs of `variables` and the data."""
+        transforms = self.model.rvs_to_transforms
+        return self._plain_graphs(
+            replace_rvs_by_values(graphs, rvs_to_values=self._values, rvs_to_transforms=transforms)
+            if graphs
+            else []
+        )
 
     def data_variable(self, name: str) -> Any:
         """The variable that holds a named data array, or an observed variable's values."""
         variable = self.model[name]
-        value = self.model.rvs_to_values.get(variable, variable)
-        return self.swapped.get(value, value)
+        return self._observed.get(variable, self.model.rvs_to_values.get(variable, variable))
 
     @functools.cached_property
     def batched(self) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
         """Inputs with a leading axis of draws, and from them the model's and the likelihood's variables."""
         named = [*self.model.free_RVs, *self.model.deterministics]
         parameters = {name: pt.as_tensor(graph) for name, graph in (self.recipe.parameters or {}).items()}
-        graphs = self.with_swappable(self.model.replace_rvs_by_values([*named, *parameters.values()]))
+        graphs = self._of_variables([*named, *parameters.values()])
         inputs = [
             pt.tensor(dtype=variable.dtype, shape=(None, *variable.type.shape)) for variable in self.variables
         ]
