@@ -7,7 +7,6 @@ each of its callers. Here only the outermost function gets that treatment, which
 import contextlib
 import ctypes
 import functools
-import gc
 import pkgutil
 import subprocess
 import sys
@@ -21,6 +20,7 @@ from numba.core.ccallback import CFunc
 from numba.core.codegen import JITCodeLibrary
 
 from .code_cache import CodeCache, code_key
+from .collector import collector_paused
 from .threads import usable_cores
 
 
@@ -41,18 +41,6 @@ class _LinkedOnly(JITCodeLibrary):
     def get_pointer_to_function(self, name: str) -> int:
         self._ensure_finalized()
         return 0
-
-
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """For work that makes millions of lasting objects, which the garbage collector would visit in vain."""
-    running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if running:
-            gc.enable()
 
 
 class _Outermost(compiler.Compiler):
