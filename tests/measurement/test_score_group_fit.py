@@ -6,10 +6,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from given_fits import fit_at
 from item_oracle import answers, curves, random_table
 from scipy import stats
+from timed_oracle import TimedCase
 
 import bayes_rt as brt
+from bayes_rt.models.record import Record
 
 MIXED = ["2pl", "3pl", "gpcm", "grm"]
 
@@ -99,3 +102,13 @@ def test_sat12_has_mirts_flags(reference_data):
     assert list(fit.index[fit.flag]) == list(mirt.index[mirt["p.S_X2"] < 0.05])
     assert (fit.chi2 - mirt.S_X2).abs().median() < 0.5
     assert (fit.df - mirt["df.S_X2"]).abs().max() <= 1
+
+
+def test_rapid_guesses_are_not_taken_for_misfit():
+    case = TimedCase(persons=3000, items=12, rapid_guessing=True, skewed_times=False)
+    covariates = case.model.population.covariates
+    fit = fit_at(Record("hm", case.options, {}, case.data, covariates), case.p)
+    table = brt.item_fit(fit)
+    assert table.n_answered.mean() < 0.9 * 3000
+    assert table.infit_t.abs().max() < 3.5 and table.rmsd.max() < 0.04
+    assert brt.item_fit(brt.item_table(fit), case.data).rmsd.max() > 0.08

@@ -15,6 +15,7 @@ from ..linking.forms import Names, pick_items
 from ..linking.purification import purify
 from ..persons.answers import Scoring, prepare
 from ..summaries import DEFAULT_PROB, interval_ends
+from .engaged import engaged_answers
 from .group_curves import group_shifts
 from .item_fit import some_draws
 
@@ -47,8 +48,8 @@ def dif(
 
     Every item is estimated again in every group, with its slope shared and its steps free, and the contrast
     is that of its mean step. The groups are put on one scale by anchors: items that differ are set aside,
-    the worst first, until the rest agree or half are left. A split item is no anchor. Nothing is sampled, and
-    times are not used.
+    the worst first, until the rest agree or half are left. A split item is no anchor. Nothing is sampled.
+    Rapid guesses and time-outs are left out where the model has those.
 
     Parameters
     ----------
@@ -95,6 +96,7 @@ def dif(
 
 def contrasts(scoring: Scoring, anchors: Names | None, prob: float) -> pd.DataFrame:
     """The table of `dif`, which is empty if no groups can be compared."""
+    scoring = engaged_answers(scoring)
     data, columns = scoring.data, scoring.model.columns
     item_of_version, items = pd.factorize(np.array(columns.base_items))
     owners, first_version = item_of_version[columns.item], np.unique(item_of_version, return_index=True)[1]

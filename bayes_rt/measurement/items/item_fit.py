@@ -17,6 +17,7 @@ from ..persons.wle import weighted_likelihood
 from ..summaries import DEFAULT_PROB, interval_ends
 from .adaptive_fit import follows_the_answers, multiplier_fit
 from .bank import ItemBank, ItemSource, fitted_bank
+from .engaged import engaged_answers
 from .score_groups import score_group_fit
 
 # Far from an item its variance underflows, and so do the residuals that are divided by it.
@@ -51,7 +52,8 @@ def item_fit(
     Parameters
     ----------
     source : fit, item table or its path
-        A fit's parameters are taken at their posterior means. Times are not used.
+        A fit's parameters are taken at their posterior means. Times serve only to leave out rapid guesses
+        and time-outs, where the model has those.
     data, ability_mean, ability_sd, covariates, model
         As in `person_scores`.
 
@@ -80,7 +82,7 @@ def item_fit(
     >>> item_fit(items, pd.DataFrame({"a": [1, 0], "b": [0, 1]}))["outfit_at_wle"].round(3).tolist()
     [1.0, 1.0]
     """
-    scoring = prepare(with_model(source, model), data, ability_mean, ability_sd, covariates)
+    scoring = engaged_answers(prepare(with_model(source, model), data, ability_mean, ability_sd, covariates))
     columns = scoring.model.columns
     estimated = _n_parameters(scoring) if data is None else np.zeros(len(columns.items), int)
     table = mean_squares(scoring, columns.item).join(_shape_fit(scoring, columns.item, estimated))
@@ -204,7 +206,7 @@ def observed_means(
     """
     whole_number("bins", bins, 1)
     width = ndtri(interval_ends(prob)[1])
-    scoring = prepare(with_model(source, model), data, ability_mean, ability_sd, covariates)
+    scoring = engaged_answers(prepare(with_model(source, model), data, ability_mean, ability_sd, covariates))
     bank, (edges, span) = items_at_mean(scoring), _bin_edges(scoring, bins)
     sums = np.zeros((5, len(bank.items), bins))
     for block in score_posteriors(scoring):

@@ -18,6 +18,7 @@ from ..persons.answers import Answers, ByGroup, prepare
 from ..persons.patterns import compact
 from ..persons.score_posteriors import ScorePosteriors, score_posteriors
 from .bank import ItemSource
+from .engaged import engaged_answers
 from .posterior_covariance import covariance_factors
 
 MAX_COLUMNS = 5000
@@ -68,7 +69,7 @@ def local_dependence(
         Fewer than three persons give NaN.
     """
     check_share("alpha", alpha, 0.05)
-    scoring = prepare(with_model(source, model), data, ability_mean, ability_sd, covariates)
+    scoring = engaged_answers(prepare(with_model(source, model), data, ability_mean, ability_sd, covariates))
     columns, size = scoring.model.columns, len(scoring.bank.items)
     items = np.array(columns.items)
     check_size("items for a table of all pairs", size, MAX_COLUMNS)
