@@ -37,7 +37,7 @@ def run(name, stem, count, seed, cores):
         result = brt.calibrate(MODELS[name](), alpha=MODEL_ALPHA, **options)
         table, tests, several_modes = result.table, result.table, result.n_multimodal
     else:
-        result = brt.calibrate_bayes_factor(*FACTORS[name](), alpha=FACTOR_ALPHA, **options)
+        result = brt.calibrate_bayes_factor(*FACTORS[name](), method="full", alpha=FACTOR_ALPHA, **options)
         table, tests, several_modes = result.table.set_index("probability"), result.tests, 0
     table.to_csv(RESULTS / f"{stem}.csv", float_format="%.4g")
     brt.plot_calibration(result).savefig(RESULTS / f"{stem}.png", dpi=80)

@@ -2,8 +2,9 @@
 
 import pandas as pd
 
-from ..workflow.planning.methods_text import describe_size, describe_software
-from ..workflow.planning.plans import Plan
+from ..workflow.planning.methods_text import describe_software
+from ..workflow.planning.plans import Plan, SequentialPlan
+from ..workflow.planning.sizes import Size, describe_size
 from ..workflow.studies.calibration import Calibration
 from ..workflow.studies.factor_calibration import FactorCalibration
 from . import page
@@ -11,6 +12,12 @@ from .page import Page, Section, picture, table
 from .study_plots import plot_calibration, plot_plan
 
 _TONES = {"passed": "good", "inconclusive": "unsure", "FAILED": "bad"}
+_PLAN_TABLES = {
+    "contour": "The size needed",
+    "table": "Chances",
+    "by_look": "Chances by look",
+    "sensitivity": "Under other assumptions",
+}
 
 
 def _fits(fits: pd.DataFrame) -> Section:
@@ -48,17 +55,34 @@ def calibration_page(result: Calibration | FactorCalibration) -> Page:
     return Page("Simulation-based calibration", verdict, sections, footer)
 
 
-def plan_page(plan: Plan) -> Page:
-    if plan.recommended_size is None:
+def plan_tables(plan: Plan | SequentialPlan) -> dict[str, pd.DataFrame]:
+    """A plan's tables by name, with sizes such as pairs as text."""
+
+    def shown(size: Size) -> Size:
+        return describe_size(size) if isinstance(size, tuple | list | dict) else size
+
+    tables = {name: part for name, part in vars(plan).items() if isinstance(part, pd.DataFrame)}
+    return {
+        name: part.assign(**{column: part[column].map(shown) for column in part.filter(like="size")})
+        for name, part in tables.items()
+    }
+
+
+def plan_page(plan: Plan | SequentialPlan) -> Page:
+    if isinstance(plan, SequentialPlan):
+        verdict = page.status("good", "How the sequential design ends.", [plan.statement])
+    elif plan.recommended_size is None:
         verdict = page.status("bad", "No size tried is enough.", [plan.statement])
     else:
-        verdict = page.status(
-            "good", f"Recommended size: {describe_size(plan.recommended_size)}.", [plan.statement]
-        )
-    chances, runs = (
-        own.assign(size=own["size"].map(describe_size)) for own in (plan.table, plan.simulations)
-    )
-    caption = "Above, the chances with 89% intervals. Below, every simulation, with medians and quartiles."
-    results = [picture("Chances and spread", plot_plan(plan), caption), table("Chances by size", chances)]
-    sections = [Section("Results", results), Section("Methods", [page.text(plan.methods)]), _fits(runs)]
+        headline = f"Recommended size: {describe_size(plan.recommended_size)}."
+        verdict = page.status("good", headline, [plan.statement])
+    tables = plan_tables(plan)
+    results = [picture("The plan", plot_plan(plan), "Whiskers and bands are 89% intervals.")]
+    results += [table(title, tables[name]) for name, title in _PLAN_TABLES.items() if name in tables]
+    sections = [
+        Section("Results", results),
+        Section("Methods", [page.text(plan.methods)]),
+        Section("To reproduce", [page.text(line) for line in plan.reproduction.splitlines()]),
+        _fits(tables["simulations"]),
+    ]
     return Page("Sample-size plan", verdict, sections, describe_software(plan.random_seed))

@@ -12,7 +12,7 @@ from pytensor.graph.traversal import ancestors
 from ..backend.graphs import Program
 from ..data import checked_keywords, unknown_name
 from ..models.recipe import Arrays, recipe_of
-from .normalisation import check_normalised
+from .normalisation import check_simulable
 from .resources import settled_seed
 
 
@@ -43,7 +43,7 @@ class Simulator:
 
     def __init__(self, model: pm.Model) -> None:
         self.model, self.recipe = model, recipe_of(model)
-        check_normalised(model)
+        check_simulable(model)
         named = [*model.free_RVs, *model.deterministics]
         self._variables = {
             variable.name: variable for variable in named if variable.name not in self.recipe.latent
@@ -54,8 +54,8 @@ class Simulator:
         self._observed = {rv.name: rv for rv in model.observed_RVs if self.recipe.family is None}
         self._programs: dict[frozenset[str], Program] = {}
 
-    def _draw(self, given: Arrays, rng: np.random.Generator) -> Simulation:
-        """Everything that the graph can draw."""
+    def draw(self, given: Arrays, rng: np.random.Generator) -> Simulation:
+        """Everything that the graph can draw: for a builder, all but the persons and the data."""
         groups = (self._observed, self._variables, self._parameters)
         key = frozenset(given)
         if key not in self._programs:
@@ -69,7 +69,7 @@ class Simulator:
     def __call__(self, rng: np.random.Generator, given: Mapping[str, np.ndarray] | None = None) -> Simulation:
         """Simulate once. `given` holds values as `checked` returns them."""
         given, family = given or {}, self.recipe.family
-        drawn = self._draw({name: value for name, value in given.items() if name in self._variables}, rng)
+        drawn = self.draw({name: value for name, value in given.items() if name in self._variables}, rng)
         if family is None:
             return drawn
         latent = {name: value for name, value in given.items() if name not in self._variables}
@@ -103,7 +103,7 @@ class Simulator:
                 raise ValueError(
                     f"{variable.name} is derived in this model, so its value would be ignored. Give: {names}."
                 )
-        drawn = self._draw(
+        drawn = self.draw(
             {name: value for name, value in values.items() if name in self._variables},
             np.random.default_rng(0),
         )

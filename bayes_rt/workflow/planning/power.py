@@ -3,32 +3,114 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 
 from ...data import checked_keywords
-from ...data.names import whole_number
-from ...priors import priors_from_dict
-from ..studies.factor_calibration import SimulatedFactor
-from ..studies.replication import Execution, Study
-from .methods_text import describe_prior, describe_size
-from .plans import Build, Plan, Setup, chances_row, make_plan, simulations_table
+from ..simulation import Simulation
+from ..studies.fast_factors import Decisive, FastFactor
+from ..studies.replication import Execution, Result, Study
+from ..studies.settings import outcome
+from . import methods_text
+from .assumptions import Assumptions, Build, Truths, TruthSimulator
+from .fixed import Search, plan_for
+from .plans import Plan
+from .search import Simulations
+from .sizes import Size
+
+# Simulations take some milliseconds each, so they travel to workers together.
+BATCH = 10
+# A fit that has not quite converged does not move a log factor by this much.
+_BEYOND_DOUBT = 2.0
+
+
+def decided(factor: FastFactor, simulation: Simulation, threshold: float, rng: np.random.Generator) -> Result:
+    """A factor that is precise enough to compare with a threshold, and whether that can be trusted."""
+    found = factor(simulation, tolerance := Decisive(threshold), rng)
+    (value, error), problems = found.estimate, found.problems
+    is_plain = tolerance.distance(value) > _BEYOND_DOUBT + 5 * error
+    return outcome(() if is_plain else problems) | {"log_bf10": value, "mcse": error}
+
+
+class SimulatedFactor:
+    def __init__(self, alternative: pm.Model, null: pm.Model, truths: Truths, threshold: float) -> None:
+        self.factor, self.simulator = FastFactor(alternative, null), TruthSimulator(truths)
+        self._threshold = threshold
+        self.factor.prepare(self.simulator(np.random.default_rng(0)))
+
+    def __call__(self, rng: np.random.Generator) -> Result:
+        simulation = self.simulator(rng)
+        effect = self.simulator.effect(simulation)
+        return decided(self.factor, simulation, self._threshold, rng) | {"effect": effect}
+
+
+@dataclass(frozen=True)
+class DecisiveFactor:
+    """The criterion that a Bayes factor reaches a threshold."""
+
+    goal: float
+    name = "bayes_factor"
+    truths = ("H1", "H0")
+    columns = ("effect", "log_bf10", "mcse")
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.goal, Real) or not 1 < self.goal < math.inf:
+            raise ValueError(f"threshold must be a number above 1, such as 10, not {self.goal!r}.")
+
+    @property
+    def success(self) -> str:
+        return f"a Bayes factor of at least {self.goal:g} if the effect exists"
+
+    def study(self, label: str, assumptions: Assumptions, size: Size, truth: str, count: int) -> Study:
+        inputs = {
+            "alternative": assumptions.fitted(size),
+            "null": assumptions.fitted(size, "H0"),
+            "truths": assumptions.truths(size, truth),
+            "threshold": self.goal,
+        }
+        return Study(label, SimulatedFactor, inputs, count, BATCH)
+
+    def outcomes(self, simulations: pd.DataFrame) -> dict[str, pd.Series]:
+        return self.sides(simulations["log_bf10"].where(simulations["status"] == "ok", 0))
+
+    def sides(self, logs: pd.Series) -> dict[str, pd.Series]:
+        for_h1, for_h0 = logs >= math.log(self.goal), logs <= -math.log(self.goal)
+        return {"p_for_h1": for_h1, "p_for_h0": for_h0, "p_undecided": ~(for_h1 | for_h0)}
+
+    def rule(self, assumptions: Assumptions, size: Size) -> str:
+        return (
+            f"{methods_text.describe_null(assumptions, size)} A Bayes factor of at least {self.goal:g} "
+            f"counts as evidence for the effect, and one of at most 1/{self.goal:g} as evidence for "
+            "the null."
+        )
+
+    def results(self, simulations: Simulations, size: Size) -> str:
+        chances = (simulations.chances(size, truth) for truth in self.truths)
+        return methods_text.describe_evidence(
+            methods_text.size_in_words(simulations.assumptions, size), *chances
+        )
 
 
 @checked_keywords
 def plan_sample_size(
     build: Build,
-    sizes: Sequence[Any],
+    sizes: Sequence[Any] | None = None,
     *,
+    between: Sequence[Any] | Mapping[str, Any] | None = None,
     null: Mapping[str, Any],
     sampling_priors: Mapping[str, Any] | xr.DataTree | None = None,
     fitting_priors: Mapping[str, Any] | None = None,
     pilot: xr.DataTree | None = None,
     threshold: float = 10,
     power: float = 0.8,
+    other_truths: Mapping[str, Sequence[Any]] | None = None,
+    other_priors: Mapping[str, Sequence[Any]] | None = None,
     n_simulations: int = 200,
     random_seed: int | np.random.Generator | None = None,
     cores: int | None = None,
@@ -38,20 +120,25 @@ def plan_sample_size(
 ) -> Plan:
     """Find the sample size at which a Bayes factor will probably be decisive.
 
-    At each size, and under each hypothesis, it draws true values from the sampling priors, simulates data,
-    and computes the factor under the fitting priors.
+    Under each hypothesis it draws true values, simulates data, and computes the factor under the fitting
+    priors, just precisely enough to tell its side of each threshold.
 
     Parameters
     ----------
     build
         ``build(size, priors)`` returns the model of a design of that size, with those priors.
     sizes
-        Numbers; or anything else that `build` takes, such as (subjects, items), from the cheapest up.
+        Numbers to try; or anything else that `build` takes, such as (subjects, items), from the cheapest up.
+    between
+        In place of `sizes`, a range in which to find the size: ``(low, high)`` or ``(low, high, step)``. Two
+        ranges give a contour. With ``{"subjects": (20, 400), "items": (8, 64)}`` `build` gets such a dict,
+        and with ``((20, 400), (8, 64))`` a pair.
     null
         What the null hypothesis fixes, such as ``{"x": 0}``.
     sampling_priors
-        What you expect to be true: informative priors or numbers by name, or a pilot fit. A name that is
-        left out takes its fitting prior.
+        What you expect to be true: informative priors or numbers by name, or a pilot fit. A term's effect may
+        be stated as ``"effect_in_ms[x]"`` or ``"effect_in_accuracy[x]"``. What the answer depends on, such
+        as `sigma` and `sd`, must come from here or from the pilot.
     fitting_priors
         The priors of the planned analysis. A name that is left out takes its default.
     pilot
@@ -60,8 +147,11 @@ def plan_sample_size(
         A factor of at least this is evidence for H1, and one of at most its inverse is evidence for H0.
     power
         The chance of evidence for H1, if H1 is true, that a size must reach.
+    other_truths, other_priors
+        Lists of other sampling priors and other fitting priors by name. The plan is made again with each,
+        one at a time, for the table `sensitivity`.
     n_simulations
-        At each size, under each hypothesis.
+        Under each hypothesis, at each of `sizes` or at the size found. A search takes about seven times that.
     random_seed, cores, executor, checkpoint, progress
         As in `calibrate`.
 
@@ -71,50 +161,14 @@ def plan_sample_size(
     >>> def build(size, priors):
     ...     design = brt.latin_square(subjects=size, items=16, conditions={"x": [-0.5, 0.5]})
     ...     return brt.mixed_model("rt ~ x + (x|subj) + (x|item)", design, time_unit="ms", priors=priors)
-    >>> expected = {"Intercept": 6, "x": 0.05, "sigma": 0.4, "sd": [0.3, 0.05, 0.1, 0.03]}
-    >>> brt.plan_sample_size(build, [80, 160], null={"x": 0}, sampling_priors=expected)  # doctest: +SKIP
+    >>> expected = {"Intercept": 6, "effect_in_ms[x]": 80, "sigma": 0.3, "sd": [0.3, 0.05, 0.1, 0.03]}
+    >>> options = {"sampling_priors": expected, "n_simulations": 10, "cores": 1, "random_seed": 1}
+    >>> brt.plan_sample_size(build, [4, 80], null={"x": 0}, **options).recommended_size
+    80
     """
-    setup = Setup.of(build, sizes, sampling_priors, fitting_priors, pilot, power)
-    count = whole_number("n_simulations", n_simulations)
-    if not threshold > 1 or not isinstance(null, Mapping) or not null:
-        raise ValueError('A plan needs a threshold above 1, such as 10, and a null such as {"x": 0}.')
-    fixed, studies, cells = priors_from_dict(null), [], []
-    for size in setup.sizes:
-        models = {"alternative": setup.fitted(size), "null": setup.fitted(size, fixed)}
-        for truth in ("H1", "H0"):
-            generator, draws = setup.generating(size, fixed if truth == "H0" else None)
-            inputs = models | {"generators": [generator], "pilot": draws}
-            studies.append(Study(f"{describe_size(size)} {truth}", SimulatedFactor, inputs, count))
-            cells.append((size, truth))
-    results, seed = Execution(random_seed, cores, executor, checkpoint, progress).run(studies, "Planning")
-    rows, simulations = [], []
-    for (size, truth), own in zip(cells, results, strict=True):
-        simulations.append(simulations_table(own, ["log_bf10", "mcse"], size=size, truth=truth))
-        logs = simulations[-1]["log_bf10"].where(simulations[-1]["status"] == "ok", 0).to_numpy()
-        for_h1 = logs >= math.log(threshold)
-        for_h0 = logs <= -math.log(threshold)
-        shares = chances_row(
-            size, {"p_for_h1": for_h1, "p_for_h0": for_h0, "p_undecided": ~(for_h1 | for_h0)}, own
-        )
-        rows.append({"size": size, "truth": truth} | shares)
-    table = pd.DataFrame(rows)
-    stated = " and ".join(f"{name} {describe_prior(value)}" for name, value in fixed.items())
-    criterion = (
-        f"At each size we simulated {count} data sets under the alternative and {count} under the null "
-        f"hypothesis ({stated}), and computed the Bayes factor of each. A factor of at least {threshold:g} "
-        f"counted as evidence for the alternative, and one of at most 1/{threshold:g} as evidence for the "
-        "null."
+    criterion, search = DecisiveFactor(threshold), Search.of(sizes, between, power, n_simulations)
+    assumptions = Assumptions.checked(
+        build, search.smallest, sampling_priors, fitting_priors, pilot, null or {}
     )
-    chances = table.loc[table["truth"] == "H1", ["p_for_h1", "p_for_h1_lower", "p_for_h1_upper"]]
-    texts = criterion, f"a Bayes factor of at least {threshold:g} if the effect exists"
-    return make_plan(
-        setup,
-        table,
-        chances,
-        simulations,
-        texts,
-        criterion="bayes_factor",
-        goal=threshold,
-        power=power,
-        random_seed=seed,
-    )
+    execution = Execution(random_seed, cores, executor, checkpoint, progress)
+    return plan_for(criterion, assumptions, search, (other_truths, other_priors), execution)

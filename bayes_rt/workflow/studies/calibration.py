@@ -119,9 +119,9 @@ def calibrate(
     Examples
     --------
     >>> import bayes_rt as brt
-    >>> model = brt.hm(brt.persons_by_items(persons=200, items=10, time_unit="s"))
-    >>> brt.calibrate(model, n_simulations=500, random_seed=1).passed  # doctest: +SKIP
-    True
+    >>> model = brt.pcm(brt.persons_by_items(persons=50, items=3))
+    >>> brt.calibrate(model, n_simulations=5, cores=1, random_seed=1).verdict
+    'inconclusive'
     """
     check_share("alpha", alpha, 0.01)
     study = against_truth(model, generator, None, prob, n_simulations)

@@ -10,19 +10,17 @@ import pandas as pd
 import pymc as pm
 from scipy import special
 
-from ...data import checked_keywords
+from ...data import check_choice, checked_keywords
 from ...data.names import check_share, whole_number
-from ...models.recipe import Arrays
-from ..evidence.bayes_factors import hypotheses, null_model
-from ..evidence.estimation import Contest, Hypothesis
+from ..evidence.bayes_factors import hypotheses
+from ..evidence.nulls import null_model
 from ..simulation import Simulator
+from .fast_factors import FastFactor
 from .replication import Execution, Result, Study
 from .settings import (
-    STUDY_SETTINGS,
     count_failed,
     fits_table,
     outcome,
-    pilot_draw,
     share_interval,
     study_verdict,
     too_few,
@@ -31,33 +29,34 @@ from .settings import (
 # Factors vary far more between data sets than by this error of their logs.
 STUDY_MCSE = 0.1
 _N_NULL_DRAWS, _N_BINS = 20_000, 10
+_METHODS = ("fast", "full")
 
 
-class SimulatedFactor:
-    """Simulates data from one of some models, chosen at random, and computes their Bayes factor.
+def _tolerance(log_factor: float) -> float:
+    """Beyond a log factor of 5 the probability is over 99%, and it matters only that it stays so."""
+    return max(STUDY_MCSE, (abs(log_factor) - 5) / 5)
 
-    `pilot` holds draws of some variables, of which one set is the truth in each simulation.
-    """
+
+class _CoinTossFactor:
+    """Simulates data from one of two models, chosen at random, and computes the Bayes factor."""
 
     def __init__(
-        self, alternative: pm.Model, null: pm.Model, generators: Sequence[pm.Model], pilot: Arrays
+        self, alternative: pm.Model, null: pm.Model, generators: Sequence[pm.Model], method: str
     ) -> None:
-        self._contest = Contest(Hypothesis(alternative), Hypothesis(null))
+        self._factor, self._method = FastFactor(alternative, null), method
         self._simulators = [Simulator(generator) for generator in generators]
-        self._pilot = pilot
-        for hypothesis in (self._contest.alternative, self._contest.null):
-            hypothesis.compiled.given(hypothesis.observations(self._simulators[0](np.random.default_rng(0))))
+        self._factor.prepare(self._simulators[0](np.random.default_rng(0)))
 
     def __call__(self, rng: np.random.Generator) -> Result:
         chosen = int(rng.integers(len(self._simulators)))
-        found = self._contest(
-            self._simulators[chosen](rng, pilot_draw(self._pilot, rng)), STUDY_SETTINGS, STUDY_MCSE, rng
+        simulation = self._simulators[chosen](rng)
+        found = (
+            self._factor(simulation, _tolerance, rng)
+            if self._method == "fast"
+            else self._factor.by_sampling(simulation, STUDY_MCSE, rng)
         )
-        return outcome(found.problems) | {
-            "generator": chosen,
-            "log_bf10": found.estimate.value,
-            "mcse": found.estimate.error,
-        }
+        value, error = found.estimate
+        return outcome(found.problems) | {"generator": chosen, "log_bf10": value, "mcse": error}
 
 
 def _statistics(truths: np.ndarray, log_factors: np.ndarray) -> np.ndarray:
@@ -84,12 +83,12 @@ def _tests(truths: np.ndarray, log_factors: np.ndarray, rng: np.random.Generator
 def _reliability(truths: np.ndarray, probabilities: np.ndarray) -> pd.DataFrame:
     bins = np.minimum((probabilities * _N_BINS).astype(int), _N_BINS - 1)
     rows = []
-    for own in np.unique(bins):
-        hits = truths[bins == own]
+    for place in np.unique(bins):
+        hits = truths[bins == place]
         rows.append(
             [
                 len(hits),
-                probabilities[bins == own].mean(),
+                probabilities[bins == place].mean(),
                 hits.mean(),
                 *share_interval(hits.sum(), len(hits)),
             ]
@@ -147,6 +146,7 @@ def calibrate_bayes_factor(
     n_simulations: int = 500,
     *,
     generators: Sequence[pm.Model] | None = None,
+    method: str = "fast",
     alpha: float = 0.01,
     random_seed: int | np.random.Generator | None = None,
     cores: int | None = None,
@@ -165,22 +165,29 @@ def calibrate_bayes_factor(
         As in `bayes_factor`, but a design is enough.
     generators
         The models that simulate for H1 and for H0, if they are not the ones fitted.
+    method : {"fast", "full"}
+        "fast" computes factors as plans do, by importance sampling where its weights allow. "full" takes the
+        route of `bayes_factor`, and so also tests that function's sampler on your model.
     n_simulations, alpha, random_seed, cores, executor, checkpoint, progress
         As in `calibrate`.
 
     Examples
     --------
-    >>> calibrate_bayes_factor(model, {"x": 0}, n_simulations=500, random_seed=1).passed  # doctest: +SKIP
-    True
+    >>> import bayes_rt as brt
+    >>> design = brt.between_subjects(subjects=20, conditions={"x": [-0.5, 0.5]})
+    >>> model = brt.mixed_model("rt ~ x", design, time_unit="ms")
+    >>> brt.calibrate_bayes_factor(model, {"x": 0}, n_simulations=100, cores=1, random_seed=1).verdict
+    'passed'
     """
     check_share("alpha", alpha, 0.01)
+    check_choice("method", method, _METHODS)
     models = [hypothesis.model for hypothesis in hypotheses(alternative, null)]
     if generators is not None and len(generators) != 2:
         raise ValueError("generators= takes two models: the one that simulates for H1, then the one for H0.")
     generators = models if generators is None else [generators[0], null_model(*generators)]
-    inputs = {"alternative": models[0], "null": models[1], "generators": generators, "pilot": {}}
+    inputs = {"alternative": models[0], "null": models[1], "generators": generators, "method": method}
     study = Study(
-        "factor calibration", SimulatedFactor, inputs, whole_number("n_simulations", n_simulations, least=2)
+        "factor calibration", _CoinTossFactor, inputs, whole_number("n_simulations", n_simulations, least=2)
     )
     (results,), seed = Execution(random_seed, cores, executor, checkpoint, progress).run([study])
     factors = pd.DataFrame(results, columns=["generator", "log_bf10", "mcse"]).rename_axis("simulation")

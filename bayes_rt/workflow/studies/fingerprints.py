@@ -15,7 +15,8 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 from scipy import sparse
 
-from ...backend.graphs import Program, digest
+from ...backend.graph_keys import digest
+from ...backend.graphs import Program
 from ...models.recipe import recipe_of
 from ..simulation import Simulator
 

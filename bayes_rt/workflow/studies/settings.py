@@ -13,6 +13,8 @@ from .replication import Result
 
 # A fit holds half again as many effective draws as calibration ranks the truth among.
 STUDY_SETTINGS: Settings = Settings(draws=300, chains=2, max_draws=2400, min_ess=150, max_r_hat=1.05)
+# A factor's fit draws on until it has converged, so that none is lost to a budget.
+FACTOR_SETTINGS: Settings = Settings(draws=300, chains=2, max_draws=9600, min_ess=150, max_r_hat=1.05)
 # A check with more failed fits than this has not shown that the posterior is right.
 MAX_FAILED_SHARE = 0.05
 # Nor has one with fewer simulations than this, which would miss even a posterior that is off by half an SD.
