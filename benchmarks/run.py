@@ -3,8 +3,8 @@
     python benchmarks/run.py                    # everything
     python benchmarks/run.py sampling:chess     # a section, or its cases whose names hold a word
 
-The real data come from BAYES_RT_REFERENCE_DATA. Stan needs CMDSTAN, and brms needs Rscript. A peer that is
-not installed is reported as such.
+The real data come from BAYES_RT_REFERENCE_DATA. Stan needs CMDSTAN, and the R packages need Rscript. A peer
+that is not installed is reported as such.
 """
 
 import argparse
@@ -15,12 +15,16 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import factors
 import functions
+import point_estimates
 import sampling
 import scale
+import waiting
 
 SECTIONS = {
     "sampling": sampling.CASES,
     "factors": factors.CASES,
+    "waiting": waiting.CASES,
+    "point_estimates": point_estimates.CASES,
     "scale": scale.CASES,
     "functions": functions.CASES,
 }

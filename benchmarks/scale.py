@@ -1,6 +1,5 @@
 """Waiting time and peak memory, each case in a new process. All large data are simulated."""
 
-import os
 import sys
 import tempfile
 
@@ -10,9 +9,6 @@ from measuring import in_new_process, reference_data, timed
 from simulated import rating_scale, simulated, timed_test
 
 import bayes_rt as brt
-
-# Time grows in step with the draws, and memory hardly at all, so a shorter run shows both.
-DRAWS = int(os.environ.get("SCALE_DRAWS", 1000))
 
 
 def adaptive_test():
@@ -39,26 +35,13 @@ MODELS = {
     "HM, 20,000 x 100": lambda: brt.hm(timed_test(brt.hm, 20_000, 100, seed=1)[0]),
     "PCM, 2,000 x 30": lambda: brt.pcm(rating_scale(brt.pcm, 2000, 30, 3, seed=1)[0]),
     "PCM, 1,000,000 x 30": lambda: brt.pcm(rating_scale(brt.pcm, 1_000_000, 30, 3, seed=1)[0]),
+    "GRM, 5,000 x 40": lambda: brt.grm(rating_scale(brt.grm, 5000, 40, 4, seed=1)[0]),
     "adaptive Rasch test, 20,000 x 30 of 600": adaptive_test,
     "Bi-HM, 10,000 x 60": lambda: brt.bihm(timed_test(brt.bihm, 10_000, 60, seed=1)[0]),
     "mixed model, 500 x 100": lambda: reading(1),
     "mixed model, 500 x 100 with 10% missing": lambda: reading(0.9),
     "mixture, all of dots": lambda: real_data.dots(reference_data() / "dots.csv"),
 }
-TO_TABLES = """
-import os, sys, bayes_rt as brt
-frame = brt.read_table(os.environ["BAYES_RT_REFERENCE_DATA"] + "/chess.csv")[: int(sys.argv[1])]
-codes = {"missing_scores": [9], "missing_times": [10000], "time_limit": 30}
-data = brt.Responses.from_wide(frame, scores="Y*", times="RT*", time_unit="s", person="person", **codes)
-fit = brt.sample(brt.hm(data), random_seed=1)
-brt.item_table(fit), brt.person_scores(fit)
-"""
-
-
-def waiting():
-    with tempfile.TemporaryDirectory() as cache:
-        for name, persons in (("cold", 259), ("warm", 259), ("warm, 200 of the persons", 200)):
-            yield f"{name}: {in_new_process(['-c', TO_TABLES, persons], cache)[1]}"
 
 
 def results():
@@ -88,9 +71,7 @@ def results():
 
 def fit_and_score(name):
     model = MODELS[name]()
-    fit, cpu, wall = timed(
-        brt.sample, model, draws=DRAWS, max_draws=None if DRAWS >= 1000 else DRAWS, random_seed=1
-    )
+    fit, cpu, wall = timed(brt.sample, model, random_seed=1)
     scoring = f"; scoring {timed(brt.person_scores, fit)[2]:.1f} s" if "person" in model.coords else ""
     print(
         f"4 x {fit.posterior.sizes['draw']} draws in {wall:.1f} s, {cpu:.1f} CPU s{scoring}; "
@@ -99,7 +80,6 @@ def fit_and_score(name):
 
 
 CASES = {
-    "from a new process to the chess tables": waiting,
     "results of chess and TIMSS": results,
     **{
         name: lambda name=name: ["{}; process: {}".format(*in_new_process(["-W", "ignore", __file__, name]))]
