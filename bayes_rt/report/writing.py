@@ -10,7 +10,7 @@ import xarray as xr
 
 from ..data import checked_keywords
 from ..measurement.summaries import DEFAULT_PROB
-from ..workflow.planning.plans import Plan
+from ..workflow.planning.plans import Plan, SequentialPlan
 from ..workflow.storage import atomically, free_path
 from ..workflow.studies.calibration import Calibration
 from ..workflow.studies.factor_calibration import FactorCalibration
@@ -22,7 +22,7 @@ from .tables import Tables, result_tables, signature
 
 @checked_keywords
 def write_report(
-    source: xr.DataTree | Calibration | FactorCalibration | Plan,
+    source: xr.DataTree | Calibration | FactorCalibration | Plan | SequentialPlan,
     path: str | os.PathLike[str],
     *,
     overwrite: bool = False,
@@ -42,8 +42,8 @@ def write_report(
     Parameters
     ----------
     source
-        A fit of any model, or the result of `calibrate`, `calibrate_bayes_factor`, `plan_sample_size` or
-        `plan_precision`.
+        A fit of any model, or the result of `calibrate`, `calibrate_bayes_factor`, `plan_sample_size`,
+        `plan_sequential` or `plan_precision`.
     overwrite : bool
         Whether to replace a file that exists.
     title : str, optional
@@ -58,7 +58,7 @@ def write_report(
     --------
     >>> write_report(fit, "report.html", title="Spring pilot")  # doctest: +SKIP
     """
-    if not isinstance(source, xr.DataTree | Calibration | FactorCalibration | Plan):
+    if not isinstance(source, xr.DataTree | Calibration | FactorCalibration | Plan | SequentialPlan):
         raise TypeError(
             f"Expected a fit, a calibration or a plan, and then the path, not {type(source).__name__}."
         )
@@ -76,7 +76,7 @@ def write_report(
             raise ValueError("tables= takes what result_tables returned for this same fit.")
         page = fit_page(source, tables, model)
     else:
-        page = plan_page(source) if isinstance(source, Plan) else calibration_page(source)
+        page = plan_page(source) if isinstance(source, Plan | SequentialPlan) else calibration_page(source)
     content = html(page if title is None else replace(page, title=title))
     # The name may have been taken while the tables were computed.
     with atomically(free_path(target, overwrite)) as draft:

@@ -13,6 +13,8 @@ import xarray as xr
 
 from ..data import checked_keywords
 from ..models.record import FORMAT_VERSION
+from .planning.plan_files import plan_from_tree, plan_to_tree
+from .planning.plans import Plan, SequentialPlan
 
 # HDF5's checksums cover only arrays of numbers, and a block of zeros passes them. So a file ends with this
 # mark and a digest of all before it, which other readers ignore, and which is gone if they rewrite the file.
@@ -65,8 +67,10 @@ def _read_tree(path: Path) -> xr.DataTree:
 
 
 @checked_keywords
-def save(fit: xr.DataTree, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-    """Write a fit as one netCDF file, which `load` and plain ArviZ both open.
+def save(
+    fit: xr.DataTree | Plan | SequentialPlan, path: str | os.PathLike[str], *, overwrite: bool = False
+) -> None:
+    """Write a fit or a plan as one netCDF file, which `load` opens. So does plain ArviZ, for a fit.
 
     The file appears whole or not at all. It holds the data that were fitted, with the persons' labels.
 
@@ -75,8 +79,9 @@ def save(fit: xr.DataTree, path: str | os.PathLike[str], *, overwrite: bool = Fa
     overwrite
         Whether to replace a file that exists.
     """
+    fit = plan_to_tree(fit) if isinstance(fit, Plan | SequentialPlan) else fit
     if not isinstance(fit, xr.DataTree) or "bayes_rt_format" not in fit.attrs:
-        raise TypeError("save takes a fit from bayes_rt.sample first, then the path.")
+        raise TypeError("save takes a fit from bayes_rt.sample, or a plan, and then the path.")
     target = free_path(path, overwrite)
     # HDF5 can crash the process when a disk fills under it, so the file is made in memory first.
     content = fit.to_netcdf(engine="h5netcdf", encoding=_with_checksums(fit))
@@ -84,8 +89,8 @@ def save(fit: xr.DataTree, path: str | os.PathLike[str], *, overwrite: bool = Fa
         file.writelines([content, _SEAL, hashlib.sha256(content).digest()])
 
 
-def load(path: str | os.PathLike[str]) -> xr.DataTree:
-    """Read a fit that `save` wrote. It runs no code from the file, and leaves the file closed."""
+def load(path: str | os.PathLike[str]) -> xr.DataTree | Plan | SequentialPlan:
+    """Read a fit or a plan that `save` wrote. It runs no code from the file, and leaves the file closed."""
     source = Path(path).expanduser()
     if not source.is_file():
         raise FileNotFoundError(f"There is no file {source}.")
@@ -100,4 +105,4 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
             f"{source} has format {fit.attrs['bayes_rt_format']}, and this bayes_rt reads up to "
             f"{FORMAT_VERSION}. Upgrade bayes_rt."
         )
-    return fit
+    return plan_from_tree(fit) if "bayes_rt_plan" in fit.attrs else fit
