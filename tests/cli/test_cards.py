@@ -15,12 +15,15 @@ def every_default(name):
     trials = brt.latin_square(subjects=4, items=4, conditions={"x": [-0.5, 0.5], "x2": [-0.5, 0.5]})
     if name == "mixed_model":
         return brt.default_priors(name, "rt ~ x + (x|subj) + (x|item)", trials, time_unit="ms")
+    if name == "joint_model":
+        formulas = {"time": "rt ~ x + (x|subj)", "accuracy": "acc ~ x + (1|subj)"}
+        return brt.default_priors(name, trials, time_unit="ms", **formulas)
     if name == "guessing_mixture":
         parts = {"engaged": "x + (x|subj)", "guess": "x", "engagement": "x2"}
         return brt.default_priors(name, trials, time_unit="ms", correct="acc", **parts)
     test = brt.persons_by_items(persons=4, items=2, categories=3, time_unit="s", groups=2)
     loadings = brt.default_priors(name, speed_loadings=True) if name == "hm" else {}
-    return loadings | brt.default_priors(name, test, covariates=pd.DataFrame({"z": [-1, 1, 0, 0.5]}))
+    return loadings | brt.default_priors(name, test, covariates=pd.DataFrame({"z": [-1, 1, -1, 1]}))
 
 
 @pytest.mark.parametrize("name", BUILDERS)

@@ -206,3 +206,32 @@ def test_chess_stops_on_its_undeclared_codes_and_limit(run, documented):
     assert all(
         word in result.err for word in ("missing_scores", "missing_times", "time_limit", "10000", "30")
     )
+
+
+TEST = '[design]\nname = "persons_by_items"\npersons = 60\nitems = 4\n'
+TRIALS = '[design]\nname = "latin_square"\nsubjects = 8\nitems = 8\nconditions.x = [-0.5, 0.5]\n'
+TIMED = TEST + 'time_unit = "s"\n'
+
+
+@pytest.mark.parametrize(
+    ("design", "model", "prior"),
+    [
+        (TEST, 'name = "gpcm"\nguessing = true', "guessing"),
+        (TEST + "groups = 2\n", 'name = "pcm"\nsplit_items = ["item1"]', "difficulty"),
+        (TEST + "raters = 3\ncategories = 3\n", 'name = "grm"', "severity"),
+        (TIMED + "time_limit = { item1 = 18 }\n", 'name = "hm"\ntimes = "by_score"', "time_sd"),
+        (TIMED, 'name = "hm"\nrapid_guessing = true', "guess"),
+        (TRIALS, 'name = "mixed_model"\nformula = "acc ~ x + (1|subj)"\nfamily = "bernoulli"', "x"),
+        (
+            TRIALS,
+            'name = "mixed_model"\nformula = "rt ~ x"\nfamily = "shifted_lognormal"\nsigma = "x"\n'
+            'time_unit = "ms"\ntime_limit = 2000',
+            "shift",
+        ),
+    ],
+    ids=["3PL", "split", "raters", "by score", "rapid", "bernoulli", "shifted"],
+)
+def test_the_builders_options_work_from_a_spec(run, design, model, prior):
+    result = run("fit", f"{design}[model]\n{model}\n[simulate]\nrandom_seed = 1\n", "--check")
+    assert result.status == 0, result.err
+    assert prior in result.out.split("Priors of")[1]
