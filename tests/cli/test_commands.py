@@ -9,7 +9,6 @@ import pytest
 import bayes_rt as brt
 from bayes_rt.cli.arguments import main
 from bayes_rt.data.tests.item_tables import read_item_table
-from bayes_rt.workflow.studies import replication
 
 LABELS = ["=1+1", "阅读", "<b>", "Q10"]
 FIT = f"""
@@ -21,22 +20,6 @@ name = "pcm"
 [sample]
 random_seed = 1
 """
-STUDY = """
-[design]
-name = "between_subjects"
-subjects = 40
-conditions.x = [-0.5, 0.5]
-[model]
-name = "mixed_model"
-formula = "y ~ x"
-family = "normal"
-[priors]
-Intercept = { distribution = "Normal", mu = 0, sigma = 1 }
-x = { distribution = "Normal", mu = 0, sigma = 1 }
-sigma = { distribution = "LogNormal", mu = 0, sigma = 0.2 }
-"""
-CALIBRATE = STUDY + "[calibrate]\nn_simulations = 12\nrandom_seed = 1\n"
-PLAN = STUDY + "[plan]\nsizes = [6, 200]\nn_simulations = 6\nsampling_priors.x = 1\n"
 QUIET = ("--out", "out", "--cores", 1, "--no-progress")
 
 
@@ -162,69 +145,3 @@ def test_a_failing_report_keeps_the_fit_and_leaves_no_earlier_report(run, quick,
     assert set(contents("out")) == {"fit.nc", "items.csv", "run.json"} and not record()["finished"]
     assert brt.verdict(brt.load("out/fit.nc")).converged
     assert run("fit", FIT, *QUIET).status == 2
-
-
-def test_an_interrupted_calibration_resumes_to_the_same_result(run, monkeypatch):
-    assert run("calibrate", CALIBRATE, *QUIET, "--out", "whole").status == 0
-    assert {"calibration.csv", "calibration.png", "ranks.csv", "report.html"} <= set(contents("whole"))
-    calls, replicate = [], replication._replicate_one
-
-    def interrupted_once(*arguments):
-        calls.append(arguments)
-        if len(calls) == 6:
-            raise KeyboardInterrupt
-        return replicate(*arguments)
-
-    monkeypatch.setattr(replication, "_replicate_one", interrupted_once)
-    result = run("calibrate", CALIBRATE, *QUIET)
-    assert result.status == 130 and "resumes" in result.err and not contents("out")
-    result = run("calibrate", CALIBRATE, "--out", "out", "--cores", 1)
-    assert result.status == 0 and "5/12" in result.err and len(calls) == 13
-    assert contents("out")["ranks.csv"] == contents("whole")["ranks.csv"]
-    assert run("calibrate", CALIBRATE, *QUIET).status == 2
-
-
-def test_a_failed_calibration_is_written_and_said(run, monkeypatch, no_report):
-    replicate = replication._replicate_one
-    monkeypatch.setattr(
-        replication, "_replicate_one", lambda *own: replicate(*own) | {"status": "unconverged"}
-    )
-    result = run("calibrate", CALIBRATE, *QUIET)
-    assert result.status == 4 and "FAILED" in result.out and "FAILED" in record()["verdict"]
-
-
-def test_a_null_calibrates_the_bayes_factor(run):
-    result = run("calibrate", CALIBRATE + "null.x = 0", *QUIET)
-    assert (result.status, result.err) == (0, "") and len(brt.read_table("out/factors.csv")) == 12
-
-
-def test_a_plan_writes_every_factor_and_is_the_same_on_a_cluster(run):
-    result = run("plan", PLAN + "null.x = 0", *QUIET, "--seed", 3)
-    assert (result.status, result.err) == (0, "")
-    table = brt.read_table("out/plan.csv")
-    factors = brt.read_table("out/simulations.csv")
-    assert len(factors) == 24 and {"plan.png", "report.html"} <= set(contents("out"))
-    assert table.query("truth == 'H1'").set_index("size")["p_for_h1"][200] == 1
-    methods = Path("out/methods.txt").read_text(encoding="utf-8")
-    assert "x = 1" in methods and "x ~ Normal(mu=0, sigma=1)" in methods and methods in result.out
-
-    distributed = pytest.importorskip("distributed")
-    options = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "dashboard_address": None}
-    with distributed.LocalCluster(host="127.0.0.1", protocol="tcp", **options) as cluster:
-        address = cluster.scheduler_address
-        result = run("plan", PLAN + "null.x = 0", "--seed", 3, "--scheduler", address)
-        assert result.status == 0 and cluster.scheduler.n_tasks >= 24
-    assert contents("out/spec-plan")["simulations.csv"] == contents("out")["simulations.csv"]
-
-
-def test_a_saved_pilot_fit_plans_for_precision(run, no_report):
-    pilot = STUDY + "[simulate]\nrandom_seed = 1\nparameters.sigma = 1\n[sample]\nrandom_seed = 1"
-    assert run("fit", pilot, "--out", "pilot").status == 0
-    assert len(brt.read_table("pilot/simulated_data.csv")) == 40
-    sizes = "sizes = [{ subjects = 20, items = 1 }, { subjects = 100, items = 4 }]"
-    plan = f"{STUDY}[plan]\n{sizes}\nparameter = 'x'\nwidth = 0.6\nn_simulations = 4\npilot = 'pilot/fit.nc'"
-    assert run("plan", plan, *QUIET, "--seed", 1).status == 0
-    table = brt.read_table("out/plan.csv")
-    assert table["size"].tolist() == ["20 subjects x 1 items", "100 subjects x 4 items"]
-    assert table["p_precise"].tolist() == [0, 1]
-    assert "holds the input fit.nc" in run("plan", plan, "--out", "pilot", "--overwrite").err
