@@ -30,6 +30,10 @@ _NUMBA_SETTINGS = ("OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEB
 _CHECKSUM_BYTES = 32
 
 
+def cache_folder() -> Path:
+    return Path(pytensor.config.base_compiledir, "bayes_rt")
+
+
 def _in_library(module_name: str | None) -> bool:
     return (module_name or "builtins").partition(".")[0] in _LIBRARIES
 
@@ -92,7 +96,7 @@ class CodeCache(NullCache):
         versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
         content = repr((self._key(), str(signature), codegen.magic_tuple(), settings, versions))
         name = f"{self._name}-{hashlib.sha256(content.encode()).hexdigest()[:40]}"
-        return Path(pytensor.config.base_compiledir, "bayes_rt", name)
+        return cache_folder() / name
 
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
         try:

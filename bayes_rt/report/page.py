@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from .style import render
+from .rendering import svg_later
+from .style import plot_settings
 from .tables import flat
 
 MAX_ROWS = 1000
@@ -62,8 +63,7 @@ def status(tone: str, headline: str, lines: Iterable[str] = ()) -> Block:
 
 def picture(title: str, figure: Figure, caption: str) -> Block:
     """As an image, an SVG can neither run a script nor load anything, and its text is still the browser's."""
-    data = base64.b64encode(render(figure, "svg")).decode()
-    return {"kind": "picture", "title": title, "data": data, "caption": caption}
+    return {"kind": "picture", "title": title, "svg": svg_later(figure, plot_settings()), "caption": caption}
 
 
 def _number(value: float) -> str:
@@ -115,6 +115,10 @@ def table(title: str, frame: pd.DataFrame, caption: str = "", most: int = MAX_RO
 
 
 def html(page: Page) -> str:
+    pictures = [block for section in page.sections for block in section.blocks if "svg" in block]
+    # Other processes work through them from the first.
+    for block in reversed(pictures):
+        block["data"] = base64.b64encode(block["svg"]()).decode()
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("bayes_rt.report", "."),
         autoescape=True,

@@ -1,7 +1,6 @@
 """The look of every plot, and the marks that they share."""
 
 import functools
-import io
 import math
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
@@ -19,6 +18,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from ..data import checked_keywords
 from ..data.names import listing
+from .rendering import image
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 BLUE, ORANGE, GREEN, PINK, SKY, RED = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"
@@ -32,7 +32,7 @@ _WIDE_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft
 
 
 @functools.cache
-def _settings() -> dict[str, Any]:
+def plot_settings() -> dict[str, Any]:
     installed = set(fontManager.get_font_names())
     wide = [name for name in _WIDE_FONTS if name in installed][:1]
     return {
@@ -66,23 +66,15 @@ def _settings() -> dict[str, Any]:
     }
 
 
-def render(figure: Figure, kind: str) -> bytes:
-    """A figure as "png" or "svg". An SVG keeps its text as text, for the viewer's fonts to draw."""
-    buffer = io.BytesIO()
-    with mpl.style.context(["default", _settings()]):
-        figure.savefig(buffer, format=kind, dpi=110, metadata={"Date": None} if kind == "svg" else None)
-    return buffer.getvalue()
-
-
 def plot[**P](function: Callable[P, Figure]) -> Callable[P, Figure]:
     """Draw in the package's style, whatever the user's settings are, and leave those alone."""
 
     @functools.wraps(function)
     def styled(*arguments: P.args, **options: P.kwargs) -> Figure:
-        with mpl.style.context(["default", _settings()]):
+        with mpl.style.context(["default", plot_settings()]):
             figure = function(*arguments, **options)
         # A notebook knows how to show a figure only once pyplot has been used, and ours never touch it.
-        vars(figure)["_repr_png_"] = functools.partial(render, figure, "png")
+        vars(figure)["_repr_png_"] = functools.partial(image, figure, "png", plot_settings())
         return figure
 
     return checked_keywords(styled)

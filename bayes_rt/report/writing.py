@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from ..backend.threads import usable_cores
 from ..data import checked_keywords
 from ..measurement.summaries import DEFAULT_PROB
 from ..workflow.planning.plans import Plan, SequentialPlan
@@ -16,6 +17,7 @@ from ..workflow.studies.calibration import Calibration
 from ..workflow.studies.factor_calibration import FactorCalibration
 from .fit_page import fit_page
 from .page import html
+from .rendering import rendering_aside
 from .study_pages import calibration_page, plan_page
 from .tables import Tables, result_tables, signature
 
@@ -63,21 +65,24 @@ def write_report(
             f"Expected a fit, a calibration or a plan, and then the path, not {type(source).__name__}."
         )
     target = free_path(path, overwrite)
-    if isinstance(source, xr.DataTree):
-        options: dict[str, Any] = {
-            "hm_fit": hm_fit,
-            "checks": checks,
-            "prob": prob,
-            "random_seed": random_seed,
-        }
-        if tables is None:
-            tables = result_tables(source, model=model, **options)
-        elif "population" not in tables or tables["population"].attrs.get("fit") != signature(source):
-            raise ValueError("tables= takes what result_tables returned for this same fit.")
-        page = fit_page(source, tables, model)
-    else:
-        page = plan_page(source) if isinstance(source, Plan | SequentialPlan) else calibration_page(source)
-    content = html(page if title is None else replace(page, title=title))
+    with rendering_aside(usable_cores() if isinstance(source, xr.DataTree) else 1):
+        if isinstance(source, xr.DataTree):
+            options: dict[str, Any] = {
+                "hm_fit": hm_fit,
+                "checks": checks,
+                "prob": prob,
+                "random_seed": random_seed,
+            }
+            if tables is None:
+                tables = result_tables(source, model=model, **options)
+            elif "population" not in tables or tables["population"].attrs.get("fit") != signature(source):
+                raise ValueError("tables= takes what result_tables returned for this same fit.")
+            page = fit_page(source, tables, model)
+        else:
+            page = (
+                plan_page(source) if isinstance(source, Plan | SequentialPlan) else calibration_page(source)
+            )
+        content = html(page if title is None else replace(page, title=title))
     # The name may have been taken while the tables were computed.
     with atomically(free_path(target, overwrite)) as draft:
         draft.write_text(content, encoding="utf-8")

@@ -7,14 +7,16 @@ import os
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
 from ..data import checked_keywords
 from ..models.record import FORMAT_VERSION
-from .planning.plan_files import plan_from_tree, plan_to_tree
-from .planning.plans import Plan, SequentialPlan
+
+# Plans bring the whole workflow with them, for which the saving of a fit need not wait.
+if TYPE_CHECKING:
+    from .planning.plans import Plan, SequentialPlan
 
 # HDF5's checksums cover only arrays of numbers, and a block of zeros passes them. So a file ends with this
 # mark and a digest of all before it, which other readers ignore, and which is gone if they rewrite the file.
@@ -68,7 +70,7 @@ def _read_tree(path: Path) -> xr.DataTree:
 
 @checked_keywords
 def save(
-    fit: xr.DataTree | Plan | SequentialPlan, path: str | os.PathLike[str], *, overwrite: bool = False
+    fit: "xr.DataTree | Plan | SequentialPlan", path: str | os.PathLike[str], *, overwrite: bool = False
 ) -> None:
     """Write a fit or a plan as one netCDF file, which `load` opens. So does plain ArviZ, for a fit.
 
@@ -79,7 +81,10 @@ def save(
     overwrite
         Whether to replace a file that exists.
     """
-    fit = plan_to_tree(fit) if isinstance(fit, Plan | SequentialPlan) else fit
+    if not isinstance(fit, xr.DataTree):
+        from .planning import plan_files, plans
+
+        fit = plan_files.plan_to_tree(fit) if isinstance(fit, plans.Plan | plans.SequentialPlan) else fit
     if not isinstance(fit, xr.DataTree) or "bayes_rt_format" not in fit.attrs:
         raise TypeError("save takes a fit from bayes_rt.sample, or a plan, and then the path.")
     target = free_path(path, overwrite)
@@ -89,7 +94,7 @@ def save(
         file.writelines([content, _SEAL, hashlib.sha256(content).digest()])
 
 
-def load(path: str | os.PathLike[str]) -> xr.DataTree | Plan | SequentialPlan:
+def load(path: str | os.PathLike[str]) -> "xr.DataTree | Plan | SequentialPlan":
     """Read a fit or a plan that `save` wrote. It runs no code from the file, and leaves the file closed."""
     source = Path(path).expanduser()
     if not source.is_file():
@@ -105,4 +110,8 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree | Plan | SequentialPlan:
             f"{source} has format {fit.attrs['bayes_rt_format']}, and this bayes_rt reads up to "
             f"{FORMAT_VERSION}. Upgrade bayes_rt."
         )
-    return plan_from_tree(fit) if "bayes_rt_plan" in fit.attrs else fit
+    if "bayes_rt_plan" not in fit.attrs:
+        return fit
+    from .planning.plan_files import plan_from_tree
+
+    return plan_from_tree(fit)
