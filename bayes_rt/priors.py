@@ -14,6 +14,7 @@ import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
 
 from .backend.distributions import SymmetricBeta
+from .backend.graphs import Program
 from .data.names import check_choice, unknown_name
 
 Numbers = float | tuple[float, ...]
@@ -136,8 +137,7 @@ class Prior:
 
     def log_density(self, values: Any) -> np.ndarray:
         """The normalised log density of each value; for LKJ, as the one correlation of a pair."""
-        with np.errstate(all="ignore"):
-            return pm.logp(self.dist(), np.asarray(values, float)).eval(mode=PLAIN_NUMPY)
+        return Program([pm.logp(self.dist(), np.asarray(values, float))])({})[0]
 
 
 PriorTable = dict[str, Prior | Numbers]

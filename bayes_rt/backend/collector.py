@@ -14,4 +14,7 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         if running:
+            # This files the new objects as old without a visit.
+            gc.freeze()
+            gc.unfreeze()
             gc.enable()
