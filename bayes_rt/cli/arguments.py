@@ -1,6 +1,7 @@
 """The `bayes-rt` command. It imports nothing heavy until its arguments are known to be good."""
 
 import argparse
+import gc
 import importlib
 import io
 import sys
@@ -164,6 +165,8 @@ def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     arguments = _parser().parse_args(argv)
+    # Loading the libraries makes a million lasting objects, which the usual threshold visits for a second.
+    gc.set_threshold(100_000)
     from .folder import Folder
 
     command, spec = arguments.command, arguments.spec

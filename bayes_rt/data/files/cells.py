@@ -14,6 +14,7 @@ MISSING_NUMBER = ("na", "n/a", "nan", "none", "null", "undefined", ".")
 
 _LOOSE_NUMBER = r"[+-]?(?:[\d.,' ]*\d[.,]?(?:e[+-]?\d+)?|inf|infinity)"
 _EITHER_WAY = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+_PLAIN = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:\n|\Z))++")
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -54,17 +55,30 @@ def typed_frame(
     A number such as 1,234 reads two ways. The rest of its column decides, then the rest of the file,
     then `usual_decimal`, the mark that goes with this kind of file.
     """
-    columns = {name: column.cat.remove_unused_categories() for name, column in table.items()}
     # Each distinct text is looked at once, so a million rows of scores cost little.
-    cells = {name: pd.Series(column.cat.categories, dtype="str") for name, column in columns.items()}
-    cells = {
-        name: c.mask(c.isin(["", *(MISSING if missing is None else missing)])) for name, c in cells.items()
+    columns = {name: column.array.remove_unused_categories() for name, column in table.items()}
+    blanks = ["", *(MISSING if missing is None else missing)]
+    plain = {
+        name: values
+        for name, column in columns.items()
+        if name not in text
+        and decimal != ","
+        and (values := _plain(column.categories.tolist(), blanks)) is not None
     }
+    cells = {
+        name: pd.Series(column.categories, dtype="str")
+        for name, column in columns.items()
+        if name not in plain
+    }
+    cells = {name: c.mask(c.isin(blanks)) for name, c in cells.items()}
     numbers = {name: _number_text(c, missing is None) for name, c in cells.items() if name not in text}
     marks = {name: _decimal_marks(c) for name, c in numbers.items() if c is not None}
-    in_file = set().union(*marks.values())
+    in_file = set().union(*marks.values(), "." * any(np.any(values % 1 > 0) for values in plain.values()))
     typed = {}
     for name, column in columns.items():
+        if name in plain:
+            typed[name] = plain[name][column.codes]
+            continue
         values = cells[name]
         if (digits := numbers.get(name)) is not None:
             mark = decimal or _choose_mark(name, digits, marks[name] or in_file, usual_decimal)
@@ -75,8 +89,24 @@ def typed_frame(
         elif name not in text and values.dropna().str.lower().isin(["true", "false"]).all():
             values = (values.str.lower() == "true").astype("boolean").mask(values.isna())
             values = values if values.hasnans else values.astype(bool)
-        typed[name] = values.array.take(column.cat.codes.to_numpy())
+        typed[name] = values.array.take(column.codes)
     return pd.DataFrame(typed, table.index, copy=False)
+
+
+def _plain(texts: list[str], blanks: Collection[str]) -> np.ndarray | None:
+    """The numbers, if they are written so plainly that none of the rules below could read them otherwise."""
+    lines = "\n".join(text for text in texts if text not in blanks)
+    if not _PLAIN.fullmatch(lines) or any("\n" in text for text in texts):
+        return None
+    if "." not in lines:
+        is_complete = not any(text in blanks for text in texts)
+        return np.array(
+            [np.nan if text in blanks else int(text) for text in texts], int if is_complete else float
+        )
+    # Three decimals may be thousands, and 1.10 may be a label.
+    if not re.search(r"(?m)\.(\d{1,2}|\d{4,})$|^-?0\.", lines) or re.search(r"(?m)\.10$", lines):
+        return None
+    return np.array([np.nan if text in blanks else float(text) for text in texts])
 
 
 def _number_text(cells: pd.Series, default_missing: bool) -> pd.Series | None:
