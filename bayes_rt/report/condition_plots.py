@@ -66,7 +66,8 @@ def _levels(
             each,
             ".",
             color=colour,
-            alpha=0.22,
+            alpha=0.3,
+            markersize=6,
             markeredgewidth=0,
             label=f"observed, each {style.label(person)}",
         )

@@ -263,6 +263,3 @@ class FactorEstimator:
         each, method = target / math.sqrt(2), "bridge" if paired else self.method
         first = marginal(self.alternative, simulation, settings, each, rng, bar, run, method)
         return difference(first, marginal(self.null, simulation, settings, each, rng, bar, None, method))
-
-
-Contest = FactorEstimator

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, special
@@ -15,8 +15,9 @@ from .reweighting import pareto_k
 _TAILS_FROM = 5.0
 _MOST_SKEW, _MOST_ROUNDS, _FEWEST_KEPT = 0.9, 10, 1000
 # A proposal is fitted to weights flattened until this share of the draws counts, and is good at the second.
-_LEAST_SHARE, _GOOD_SHARE = 0.25, 0.35
-_MARGIN = 0.2
+_LEAST_SHARE, _GOOD_SHARE = 0.25, 0.3
+# One draw in so many is wider, by this over the root of the number of parameters.
+_WIDE_EVERY, _WIDENING = 5, 1.8
 _HOPELESS_SHARE, _MAX_PARETO_K, _DRAWS_BEFORE_GIVING_UP = 0.005, 0.7, 16_000
 
 type LogDensity = Callable[[np.ndarray], np.ndarray]
@@ -122,13 +123,17 @@ class ImportanceSampler:
 
     def extend(self, normals: np.ndarray, rng: np.random.Generator) -> None:
         """Add the draws that these standard normals stand for, and adapt the proposal to the latest ones."""
+        # The wide draws reach tails that were fitted too short, such as an intercept's where an SD is large.
+        size, is_wide = len(self.labels), np.arange(len(normals)) % _WIDE_EVERY == 0
+        width, share = 1 + _WIDENING / math.sqrt(size), is_wide.mean()
+        normals = normals * np.where(is_wide, width, 1)[:, None]
         points, log_proposal = self._proposal.at(normals)
+        wide = 0.5 * (normals**2).sum(1) * (1 - width**-2) - size * math.log(width)
+        log_proposal += np.logaddexp(math.log1p(-share), math.log(share) + wide)
         self._points = np.vstack([self._points, points])[-10 * self.round_size :]
         self.log_weights = np.hstack([self.log_weights, self._log_integrand(points, rng) - log_proposal])
         if np.isfinite(latest := self.log_weights[-len(self._points) :]).any():
-            # Tails that few draws have reached are fitted too short.
-            fitted = adapted(self._points, latest)
-            self._proposal = replace(fitted, root=fitted.root * (1 + _MARGIN / math.sqrt(len(self.labels))))
+            self._proposal = adapted(self._points, latest)
 
 
 def estimate_integrals(
@@ -151,7 +156,9 @@ def estimate_integrals(
                 normals[:, [labels.index(label) for label in sampler.labels]], np.random.default_rng(seed)
             )
         logs = np.array([sampler.log_weights for sampler in samplers])
-        if not np.isfinite(logs).any(1).all() or min(map(effective_share, logs)) < _HOPELESS_SHARE:
+        if not np.isfinite(logs).any(1).all():
+            return None
+        if min(map(effective_share, logs)) < _HOPELESS_SHARE and logs.shape[1] > 4 * _FEWEST_KEPT:
             return None
         signs, drawn = np.array([1, -1])[: len(logs)], logs.shape[1]
         weights = special.softmax(logs, axis=1) * drawn

@@ -113,7 +113,7 @@ class _Likelihood:
 
         def variance(redrawn: int, pairs: int) -> float:
             self._redrawn, self._pairs = redrawn, pairs
-            return float(np.var([self(parameters, rng) for _ in range(2)], axis=0, ddof=1).mean())
+            return float(np.var([self(parameters, rng) for _ in range(3)], axis=0, ddof=1).mean())
 
         place = self._redrawn = int(np.argmin([variance(n, 2) for n in range(len(self._posteriors.factors))]))
         self._widen(parameters, rng)
