@@ -14,4 +14,9 @@ MODELS = {
     "bihm": lambda: brt.bihm(timed(40, 5)),
     "hm_censored": lambda: brt.hm(timed(40, 5, time_limit=40, administered=ASKED)),
     "fix_bihm": lambda: brt.bihm(timed(40, 5), general="equal"),
+    "hm_by_score": lambda: brt.hm(
+        timed(40, 5, categories=(2, 2, 2, 3, 3), time_limit=40, administered=ASKED), times="by_score"
+    ),
+    "hm_rapid_guessing": lambda: brt.hm(timed(40, 4, time_limit=60), times="by_score", rapid_guessing=True),
+    "bihm_by_score": lambda: brt.bihm(timed(30, 4, time_limit=60), times="by_score"),
 }

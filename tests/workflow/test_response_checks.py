@@ -1,9 +1,11 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from joint_data import joint_data
+from joint_data import guessed_test, joint_data
 
 import bayes_rt as brt
 from bayes_rt.workflow.checking.response_statistics import response_measure
@@ -53,12 +55,33 @@ def test_the_hm_passes_on_its_own_data_and_points_to_bihm_on_that_model_s():
     assert points_to_bihm(checked_hm(joint_data(300, 10, 1, general=True)))
 
 
-def test_chess_points_to_bihm(reference_data):
+def test_chess_points_to_times_by_score(reference_data):
     codes = {"missing_scores": [9], "missing_times": [10000], "time_limit": 30}
     frame = brt.read_table(reference_data / "chess.csv")
     check = checked_hm(brt.Responses.from_wide(frame, scores="Y*", times="RT*", time_unit="s", **codes))
-    assert points_to_bihm(check)
+    assert check.findings[0].index('times="by_score"') < check.findings[0].index("Bi-HM")
     assert row(check, "share censored")["observed"] == pytest.approx(792 / 10240)
+
+
+def test_rapid_guesses_point_to_their_option():
+    assert "rapid_guessing=True" in checked_hm(guessed_test(300, 10, 1, 0.1)[0]).findings[0]
+
+
+def checked_2pl(data):
+    fit = brt.sample(brt.gpcm(data), draws=300, random_seed=1)
+    return brt.posterior_check(fit, random_seed=1), fit
+
+
+def test_the_2pl_fails_on_sat12_for_its_guesses_and_passes_on_its_own_data(reference_data):
+    key = json.loads((reference_data / "sat12_3pl.json").read_text())["key"]
+    frame = (brt.read_table(reference_data / "sat12.csv") == key).astype(int)
+    check, fit = checked_2pl(brt.Responses.from_wide(frame, scores=list(frame)))
+    assert not check.passed
+    assert "guessing=True" in check.findings[0]
+    items, rng = brt.item_table(fit), np.random.default_rng(1)
+    logits = items["discrimination"].to_numpy() * (rng.normal(size=(600, 1)) - items["difficulty"].to_numpy())
+    clean = pd.DataFrame(1 * (logits > rng.logistic(size=logits.shape)), columns=frame.columns)
+    assert checked_2pl(brt.Responses.from_wide(clean, scores=list(frame)))[0].passed
 
 
 def test_a_loaded_score_model_ignores_times_and_finds_an_item_that_measures_nothing(tmp_path):

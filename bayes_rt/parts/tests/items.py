@@ -93,7 +93,7 @@ class Items:
         by_item, by_step, by_score = (
             pytensor.shared(np.argsort(np.concatenate(p))) for p in zip(*places, strict=True)
         )
-        known = known_parameters(self.known)
+        known = known_parameters(self.known) | _known_times(self.known)
         if lacking := [name for name in free if name not in known]:
             raise ValueError(f"This model needs {lacking[0]!r} for each item in fixed_items=.")
         return {
@@ -113,8 +113,11 @@ def _scores_of(items: np.ndarray, n_categories: np.ndarray) -> np.ndarray:
 def known_parameters(table: ItemTable) -> dict[str, np.ndarray]:
     """An item table's values, as the likelihood names them."""
     intercept = -np.repeat(table.discrimination, table.n_categories - 1) * table.difficulty
-    values = {"discrimination": table.discrimination, "intercept": intercept, "guessing": table.guessing}
-    first = starts(table.n_categories - 1)[:-1]
+    return {"discrimination": table.discrimination, "intercept": intercept, "guessing": table.guessing}
+
+
+def _known_times(table: ItemTable) -> dict[str, np.ndarray]:
+    first, values = starts(table.n_categories - 1)[:-1], {}
     for name, by_step in table.timing.items():
         # A table has no row for the lowest score, whose value follows from the centring.
         if name == "time_shift":

@@ -34,15 +34,15 @@ from .window import (
     pull_scores,
 )
 
-# Skewed times and guesses bend a posterior away from the normal, for which this would err by 5e-9.
-_SPACING_IN_SDS = 1.0
+# Skewed times and guesses bend a posterior away from the normal, for which this would err by 2e-6.
+_SPACING_IN_SDS = 1.2
 # The trapezoid rule errs by exp(-2 pi d / spacing) on a function with a pole at distance d from the real
 # line. That is one scale for the sinh-arcsinh density, and pi for a logit.
 _SPACING_IN_POLES = 0.5
-_REACH_IN_SDS, _WINDOW_IN_SDS = 8.0, 5.5
+_REACH_IN_SDS, _WINDOW_IN_SDS = 8.0, 5.0
 # Ability nodes within this of the top log weight start in the window, with one more on each side.
-_FADED = 12.0
-_EDGE_WEIGHT = 1e-6
+_FADED = 10.0
+_EDGE_WEIGHT = 1e-5
 _SMALLEST_SD = 1e-6
 _MAX_WORK = 50_000_000
 

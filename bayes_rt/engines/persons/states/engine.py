@@ -24,6 +24,9 @@ _READS = (
     *("ability_mean", "ability_effect", "speed_mean", "speed_effect", "guess_correct"),
     *("time_intensity", "time_sd", *BY_SCORE),
 )
+# Here each node of ability costs a row of speeds, so the grid starts with less to spare. It still suits
+# slopes of 3, and the sampler and the integrator refine it for steeper items.
+_COARSER = 0.65
 
 
 class States(General):
@@ -49,7 +52,7 @@ class States(General):
         return Arrangement(packed, np.arange(len(observed.groups)), len(observed.groups))
 
     def inputs(self, p: Mapping[str, Any], observed: Observed, resolution: Any, widen: Any) -> list[Any]:
-        nodes, values = ability_grid(self.model, p, observed, resolution, widen), dict(p)
+        nodes, values = ability_grid(self.model, p, observed, _COARSER * resolution, widen), dict(p)
         if "time_skew" in p:
             mean, sd = bent_moments(p["time_skew"], p["time_tail"], pt.exp)
             values |= {"time_skew": p["time_skew"] / p["time_tail"], "time_tail": 1 / p["time_tail"]}

@@ -49,8 +49,9 @@ def time_cells(values: np.ndarray, packed: Any) -> np.ndarray:
         cell[LOADING] = part(values, packed, at.LOADING)[c]
         cell[SKEW], cell[TAIL] = (skew[c], tail[c]) if skew.size else (0.0, 1.0)
         cell[_CONSTANT] = math.log(cell[TAIL] / scale[c]) - 0.5 * LOG_2PI
-        # Roughly what one time adds to the precision of speed.
+        # What one time adds to the precision of speed, with room for the steep side of a skewed density.
         cell[INFORMATION] = (cell[LOADING] * cell[TAIL] / scale[c]) ** 2 * math.cosh(cell[SKEW])
+        cell[INFORMATION] *= 1.5 if skew.size else 1.0
     return cells
 
 
