@@ -86,13 +86,16 @@ class PooledSteps(Steps):
             )
             if self.items.known is not None:
                 crude = crude[:, np.flatnonzero(self.items.is_free)]
+            # Time intensities lead, since the data pin them down. Easiness, given them, can then be
+            # non-centred where a high correlation leaves it little room, which would otherwise be a funnel.
+            place = _PAIR.index(pooled[-1])
             estimates = (crude[2 * place], crude[2 * place + 1])
-            first = variables[pooled[0]] = normal_effects(pooled[0], mean[0], sd[0], items, estimates)
+            first = variables[pooled[-1]] = normal_effects(pooled[-1], mean[-1], sd[-1], items, estimates)
             if len(pooled) == 2:
                 correlation = parameter(priors, "item_corr", None, CORRELATION)
-                shift, spread = given_first(first - mean[0], sd[0], correlation, sd[1])
-                variables[pooled[1]] = normal_effects(
-                    pooled[1], mean[1] + shift, spread, items, (crude[2], crude[3])
+                shift, spread = given_first(first - mean[1], sd[1], correlation, sd[0])
+                variables[pooled[0]] = normal_effects(
+                    pooled[0], mean[0] + shift, spread, items, (crude[0], crude[1])
                 )
         return [variables.get(name) for name in _PAIR]
 
