@@ -21,7 +21,7 @@ from ..parts.variables import POSITIVE, PROBABILITY, data_variables, named, para
 from ..priors import Prior, PriorTable
 from .record import Record
 from .trial_family import trial_family
-from .trial_models import Predictors, crude_effects, observe_trials
+from .trial_models import Predictors, observe_trials
 
 _TYPICAL_TRIALS = 32
 
@@ -109,12 +109,12 @@ def _model(record: Record, predictors: Predictors, **traits: Any) -> pm.Model:
 
         # Many trials pin down a person's effect plus its coefficient. Whitening undoes that tie where it is
         # linear, but guess_Intercept is sampled as a log gap, so its effects are estimated as a sum with it.
-        crude = crude_effects(data, _information(data, engagement, values))
-        if tied := [
-            n for n, name in enumerate(effect_names(data.groups)) if name.endswith("_guess_Intercept")
-        ]:
-            crude[tied[0]][0] += Derive(_mean_log_time, "float64", 0)(outcomes) - guess_intercept
-        return observe_trials(record, guessing_mixture, predictors, values, crude, **traits)
+        tied = [name for name in effect_names(data.groups) if name.endswith("_guess_Intercept")]
+        estimates = dict.fromkeys(tied[:1], Derive(_mean_log_time, "float64", 0)(outcomes) - guess_intercept)
+        information = _information(data, engagement, values)
+        return observe_trials(
+            record, guessing_mixture, predictors, values, information, estimates=estimates, **traits
+        )
 
 
 @checked_keywords

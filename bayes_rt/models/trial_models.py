@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 
 from ..backend.operations import Derive
@@ -101,33 +100,26 @@ def _information(family: OutcomeFamily, column: int, outcomes: np.ndarray) -> fl
     return family.information(outcomes.reshape(len(outcomes), -1)[:, column])
 
 
-def crude_effects(data: Trials, information: Mapping[str, Any]) -> list[list[Any]]:
-    """Each term's estimate and precision, from the precision with which one trial tells each predictor."""
-    crude = []
-    for group in data.groups:
-        for name, column in zip(group.predictors, group.matrix.T, strict=True):
-            squares = np.bincount(group.codes, column**2, len(group.levels))
-            crude.append([pytensor.shared(0 * squares), information[name] * pytensor.shared(squares)])
-    return crude
-
-
 def observe_trials(
     record: Record,
     builder: Callable[..., pm.Model],
     predictors: Predictors,
     values: dict[str, Any],
-    crude: list[list[Any]],
+    information: Mapping[str, Any],
     *,
+    estimates: Mapping[str, Any] | None = None,
     by_graph: bool = False,
     **traits: Any,
 ) -> pm.Model:
     """Finish the model in context, given its coefficients and scalars: the group effects and the likelihood.
 
-    With `by_graph` the effects are sampled and the likelihood is plain PyTensor, whatever an engine could do.
+    `information` and `estimates` are as in `GroupEffects.sampled`. With `by_graph` the effects are sampled
+    and the likelihood is plain PyTensor, whatever an engine could do.
     """
     model, data, family = pm.modelcontext(None), record.data, trial_family(record)
     engine = GENERAL if by_graph else choose_engine(family.likelihood, data)
-    values["sd"], values["corr"] = predictors.effects.covariance(record.priors)
+    stated = predictors.effects.stated_covariance(record.priors)
+    values["sd"], values["corr"] = predictors.effects.covariance(record.priors, *stated)
     parameters = dict(values)
     if family.integrates:
         check_size(data)
@@ -136,7 +128,7 @@ def observe_trials(
         traits["gaussian"] = tuple(free_name(record.priors, key) for key in keys)
     else:
         predictors.check_names([*model.named_vars, *_RESERVED[:6], *(group.factor for group in data.groups)])
-        values["effects"] = predictors.effects.sampled(record.priors, values["sd"], values["corr"], crude)
+        values["effects"] = predictors.effects.sampled(record.priors, *stated, information, estimates or {})
         if family.integrates:
             traits["latent"] = tuple(name for name in effect_names(data.groups) if name in model.named_vars)
         else:
@@ -170,9 +162,7 @@ def one_state_model(
         information: dict[str, Any] = {"sigma": 2.0}
         for name, kind, column in (("accuracy", BERNOULLI, 1), (location, outcome, 0)):
             information[name] = Derive(functools.partial(_information, kind, column), "float64", 0)(outcomes)
-        return observe_trials(
-            record, builder, predictors, values, crude_effects(data, information), **options
-        )
+        return observe_trials(record, builder, predictors, values, information, **options)
 
 
 def _joined(coefficients: list[Any]) -> Any:

@@ -40,6 +40,15 @@ def test_default_priors_give_the_same_posterior_in_any_unit_and_origin(options):
     assert np.ptp(gaps) < 1e-5
 
 
+def test_sampled_effects_are_centred_with_their_predictor():
+    usual = posterior("acc ~ z + (z|subj)", family="bernoulli")
+    moved = posterior("acc ~ z + (z|subj)", FRAME.assign(z=2000 + FRAME.z), family="bernoulli")
+    point = RNG.normal(size=usual.size)
+    assert moved(point)[0] == pytest.approx(usual(point)[0], abs=1e-6)
+    near, far = (one.variables(point[None]) for one in (usual, moved))
+    np.testing.assert_allclose(far["subj_Intercept"], near["subj_Intercept"] - 2000 * near["subj_z"])
+
+
 def test_a_stated_prior_refers_to_the_predictor_as_given():
     stated = {"Intercept": Prior("Normal", mu=6, sigma=1), "sd[subj: Intercept]": 0.3}
     model = brt.mixed_model("rt ~ z + (z|subj)", FRAME.assign(z=FRAME.z + 9), time_unit="ms", priors=stated)

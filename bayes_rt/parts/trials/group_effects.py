@@ -1,7 +1,7 @@
 """Group effects that are correlated within each grouping factor, across all linear predictors."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -77,8 +77,8 @@ class GroupEffects:
         is_moved = np.count_nonzero(self._centring) > len(names)
         return priors | {CENTRED + name: prior for name, prior in priors.items() if is_moved}
 
-    def covariance(self, priors: PriorTable) -> tuple[Any, Any]:
-        """The SDs of all terms, and the correlations of `correlated_pairs`."""
+    def stated_covariance(self, priors: PriorTable) -> tuple[Any, Any]:
+        """The SDs of all terms and the correlations of `correlated_pairs`, centred if their priors are."""
         sd = corr = pt.zeros(0)
         if self._labels:
             pm.modelcontext(None).add_coord("effect", self._labels)
@@ -86,6 +86,10 @@ class GroupEffects:
         if self._pairs:
             pm.modelcontext(None).add_coord("pair", self._pair_labels)
             corr = self._correlations(priors, free_name(priors, "corr"))
+        return sd, corr
+
+    def covariance(self, priors: PriorTable, sd: Any, corr: Any) -> tuple[Any, Any]:
+        """From the stated SDs and correlations to those for the predictors as given."""
         if CENTRED + "sd" not in priors:
             return sd, corr
         first, second = np.array(self._pairs).T
@@ -140,17 +144,31 @@ class GroupEffects:
             order += itertools.combinations([common[0], *(term for term in block if term != common[0])], 2)
         return order
 
-    def sampled(self, priors: PriorTable, sd: Any, corr: Any, crude: Sequence[Sequence[Any]]) -> Any:
+    def sampled(
+        self,
+        priors: PriorTable,
+        sd: Any,
+        corr: Any,
+        information: Mapping[str, Any],
+        estimates: Mapping[str, Any],
+    ) -> Any:
         """A variable for each term, normal given those made before it; returned as one vector.
 
-        `crude` has each term's (estimate, precision) from the data, which sets how far it is centred. A term
-        whose SD is fixed at 0 has no variable.
+        `sd` and `corr` are the stated ones. How far a variable is centred follows from the `information` that
+        one trial has on its predictor, and from any crude estimate of it. An SD fixed at 0 has no variable.
         """
         model, place = pm.modelcontext(None), {pair: n for n, pair in enumerate(self._pairs)}
         factors = [group.factor for group in self._groups for _ in group.terms]
         model.add_coords({group.factor: group.levels for group in self._groups})
         place |= {(b, a): n for (a, b), n in place.items()}
         names, key = effect_names(self._groups), free_name(priors, "sd")
+        terms = [
+            (group, *term)
+            for group in self._groups
+            for term in zip(group.terms, group.predictors, strict=True)
+        ]
+        change = np.linalg.inv(self._centring) if key != "sd" else np.eye(len(names))
+        is_moved = (self._centring != 0).sum(1) > 1 if key != "sd" else np.zeros(len(names), bool)
         root: dict[Pair, Any] = {}
         standard: dict[int, Any] = {}
         effects = [pytensor.shared(np.zeros(len(model.coords[factor]))) for factor in factors]
@@ -165,6 +183,18 @@ class GroupEffects:
                 root[b, a] = (corr[place[a, b]] - explained) / root[a, a]
             root[b, b] = pt.sqrt(1 - sum(root[b, a] ** 2 for a in earlier)) if earlier else 1.0
             mean = sd[b] * sum(root[b, a] * standard[a] for a in earlier) if earlier else 0.0
-            effects[b] = normal_effects(names[b], mean, sd[b] * root[b, b], factors[b], crude[b])
+            group, term, predictor = terms[b]
+            column = self._columns[b] if key != "sd" else group.matrix[:, group.terms.index(term)]
+            squares = np.bincount(group.codes, column**2, len(group.levels))
+            crude = [pytensor.shared(0 * squares), information[predictor] * pytensor.shared(squares)]
+            crude[0] += estimates.get(names[b], 0.0)
+            name = f"{group.factor}_{CENTRED}{term}" if is_moved[b] else names[b]
+            effects[b] = normal_effects(name, mean, sd[b] * root[b, b], group.factor, crude)
             standard[b] = (effects[b] - mean) / (sd[b] * root[b, b])
-        return pt.concatenate(effects) if effects else pt.zeros(0)
+        given = list(effects)
+        for b in np.flatnonzero(is_moved).tolist():
+            within = [a for a, factor in enumerate(factors) if factor == factors[b] and change[b, a]]
+            given[b] = named(
+                names[b], sum(pytensor.shared(change[b, a]) * effects[a] for a in within), factors[b]
+            )
+        return pt.concatenate(given) if given else pt.zeros(0)
