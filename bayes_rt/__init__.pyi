@@ -34,6 +34,7 @@ from .measurement.persons.scores import person_scores as person_scores
 from .measurement.persons.scores import reliability as reliability
 from .measurement.persons.time_contribution import time_contribution as time_contribution
 from .measurement.population import population_table as population_table
+from .measurement.scales import one_scale as one_scale
 from .measurement.trials.conditions import condition_means as condition_means
 from .measurement.trials.conditions import contrast as contrast
 from .measurement.trials.new_trials import predict as predict

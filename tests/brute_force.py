@@ -84,3 +84,21 @@ def integrate_person(p, data, person, graded=False, covariates=None, nodes=401, 
 
 def is_graded(record):
     return record.options.get("scores", record.builder) == "grm"
+
+
+def integrate_scales(p, record, scales, person, nodes=45, reach=7):
+    """A person's log likelihood over correlated abilities, and the points and weights of the posterior."""
+    data, size = record.data, len(scales)
+    group = 0 if data.groups is None else data.groups[person]
+    mean, sd = (p[name].reshape(-1, size)[group] for name in ("ability_mean", "ability_sd"))
+    if record.covariates is not None:
+        mean = mean + record.covariates.centred[person] @ p["ability_effect"].reshape(-1, size)
+    axis = np.linspace(-reach, reach, nodes)
+    z = np.stack(np.meshgrid(*[axis] * size, indexing="ij"), -1).reshape(-1, size)
+    points = mean + sd * (z @ np.linalg.cholesky(p["scale_corr"]).T)
+    logs = -0.5 * (z**2).sum(1) + size * np.log((axis[1] - axis[0]) / np.sqrt(2 * np.pi))
+    for items, ability in zip(scales.values(), points.T, strict=True):
+        answers = data.with_outcomes(np.where(np.isin(data.items, items), data.scores, -1))
+        logs += _scores(p, answers, person, is_graded(record), ability, 0.0)
+    total = special.logsumexp(logs)
+    return total, points, np.exp(logs - total)

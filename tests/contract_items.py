@@ -2,7 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from brute_force import integrate_person, is_graded
+import pytensor.tensor as pt
+from brute_force import integrate_person, integrate_scales, is_graded
 from scipy import special, stats
 
 import bayes_rt as brt
@@ -25,7 +26,23 @@ def items(categories=2, **options):
     return brt.persons_by_items(persons=30, items=4, categories=categories, **options)
 
 
+def two_parameters(ability, discrimination, difficulty):
+    logit = discrimination * (ability - difficulty)
+    return [-pt.softplus(logit), -pt.softplus(-logit)]
+
+
+def own_function(data=None, priors=None, **more):
+    priors = brt.default_priors("gpcm") | (priors or {})
+    return brt.item_model(data or items(groups=2), two_parameters, priors=priors, **more)
+
+
+def six_items(categories, **options):
+    return brt.persons_by_items(persons=30, items=6, categories=categories, **options)
+
+
 MIXED = [3, 2, 4, 3]
+TWO_SCALES = {"a": ["item1", "item3"], "b": ["item2", "item4"]}
+THREE_SCALES = {"a": ["item1", "item2"], "b": ["item3", "item6"], "c": ["item4", "item5"]}
 MODELS = {
     "hm": lambda data=None, **more: brt.hm(data or items(time_unit="s", time_limit=40), **more),
     "hm, graded, groups": lambda data=None, **more: brt.hm(
@@ -45,6 +62,21 @@ MODELS = {
         data or items(MIXED), fixed_items=ANCHORS, **more
     ),
     "grm": lambda data=None, **more: brt.grm(data or items(MIXED), **more),
+    "3pl beside gpcm items": lambda data=None, **more: brt.gpcm(
+        data or items([2, 3, 2, 2]), guessing=True, **more
+    ),
+    "3pl hm": lambda data=None, **more: brt.hm(
+        data or items(time_unit="s", time_limit=40), guessing=0.25, **more
+    ),
+    "item_model": own_function,
+    "gpcm, raters, split": lambda data=None, **more: brt.gpcm(
+        data or items(MIXED, groups=2, raters=3), split_items="item3", **more
+    ),
+    "grm, two scales": lambda data=None, **more: brt.grm(data or items(MIXED), scales=TWO_SCALES, **more),
+    "pcm, three scales": lambda data=None, **more: brt.pcm(data or six_items(3), scales=THREE_SCALES, **more),
+    "gpcm, three scales, groups": lambda data=None, **more: brt.gpcm(
+        data or six_items(2, groups=2), scales=THREE_SCALES, covariates=AGE, **more
+    ),
 }
 PRIOR_DRAWS = ["hm", "grm"]
 
@@ -54,6 +86,14 @@ def exact_joint_prior(record, truth, names):
     total = 0.0
     if is_graded(record):  # sorted draws: the number of orders
         total += special.gammaln(record.data.n_categories).sum()
+    if "guessing_logit" in names:
+        total += (
+            stats.norm(truth["guessing_mean"], truth["guessing_sd"]).logpdf(truth["guessing_logit"]).sum()
+        )
+    if "scale_corr_partial" in names:  # Lewandowski, Kurowicka and Joe (2009), for eta = 2
+        partial = truth["scale_corr_partial"]
+        shapes = [2.5, 2.5, 2] if len(partial) == 3 else 2
+        total += stats.beta(shapes, shapes, loc=-1, scale=2).logpdf(partial).sum()
     if "item_mean" in names:
         sd, r = truth["item_sd"], truth["item_corr"]
         pairs = np.column_stack([truth["easiness"], truth["time_intensity"]])
@@ -74,11 +114,15 @@ def exact_item_parameters(record, t):
         slope, difficulty = np.r_[1.4, 0.8, slope], np.r_[0.5, -0.5, 0.2, difficulty]
 
     def by_group(name, first):
-        return np.r_[first, np.ravel(t.get(name, []))][-n_groups:]
+        n_scales = len(record.options.get("scales") or [None])
+        return np.r_[[first] * n_scales, np.ravel(t.get(name, []))][-n_groups * n_scales :]
 
     values = {"discrimination": slope, "intercept": -np.repeat(slope, n_steps) * difficulty}
     values |= {"ability_mean": by_group("ability_mean", 0), "ability_sd": by_group("ability_sd", 1)}
     values |= {name: np.ravel(t[name]) for name in FIELDS if name in t and name not in values}
+    if level := record.options.get("guessing"):
+        values["guessing"] = 0 * ones
+        values["guessing"][n_steps == 1] = t.get("guessing", level)
     if "easiness" in t:
         mean_step = np.add.reduceat(difficulty, n_steps.cumsum() - n_steps) / n_steps
         np.testing.assert_allclose(t["easiness"], -slope * mean_step)
@@ -91,10 +135,32 @@ def exact_item_parameters(record, t):
     return values
 
 
+def as_one_group_sees_them(record, t, group):
+    """Split items as in one group, and then each item once for every rater who scored it."""
+    data, split = record.data, record.options["split_items"]
+    slopes, steps = iter(t["discrimination"]), iter(t["difficulty"])
+    seen = []
+    for n, item in enumerate(data.base_items):
+        size = data.n_categories[data.item_of_column == n][0]
+        versions = [
+            (next(slopes), [next(steps) for _ in range(size - 1)]) for _ in range(1 + (item in split))
+        ]
+        seen.append(versions[group if item in split else 0])
+    columns = zip(data.item_of_column, t["severity"][data.rater_of_column], strict=True)
+    return t | {
+        "discrimination": np.array([seen[j][0] for j in data.item_of_column]),
+        "difficulty": np.concatenate([np.add(seen[j][1], severity) for j, severity in columns]),
+    }
+
+
 def exact_log_likelihood(record, t):
-    data = record.data
-    p = exact_item_parameters(record, t)
-    return sum(
-        integrate_person(p, data, person, is_graded(record), record.covariates)[0]
-        for person in range(len(data.scores))
-    )
+    data, total = record.data, 0.0
+    for person in range(len(data.scores)):
+        p = exact_item_parameters(
+            record, as_one_group_sees_them(record, t, data.groups[person]) if data.raters else t
+        )
+        if scales := record.options.get("scales"):
+            total += integrate_scales(p | {"scale_corr": t["scale_corr"]}, record, scales, person)[0]
+        else:
+            total += integrate_person(p, data, person, is_graded(record), record.covariates)[0]
+    return total

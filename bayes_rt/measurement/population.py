@@ -57,7 +57,7 @@ def population_draws(fit: xr.DataTree) -> Iterator[tuple[str, np.ndarray]]:
     # Only in the RSM do all items share their step offsets.
     if record.options.get("scores") in ("pcm", "gpcm", "grm"):
         units.add("offset")
-    posterior = fit["posterior"].to_dataset()
+    posterior, order = fit["posterior"].to_dataset(), list(record.options.get("scales") or ())
     for name, variable in posterior.items():
         # A builder's other form of a parameter, or a part of one, is shown under the parameter's name.
         is_internal = stated_name(str(name)) != name or split_element(str(name))[0] in set(posterior) - {name}
@@ -66,6 +66,8 @@ def population_draws(fit: xr.DataTree) -> Iterator[tuple[str, np.ndarray]]:
         variable = variable.transpose(..., "chain", "draw")
         labels = itertools.product(*(map(str, variable[dim].values) for dim in variable.dims[:-2]))
         for label, draws in zip(labels, variable.values.reshape(-1, *variable.shape[-2:]), strict=True):
+            if order and "other_scale" in variable.dims and order.index(label[0]) >= order.index(label[1]):
+                continue
             yield f"{name}[{', '.join(label)}]" if label else str(name), draws.astype(float)
 
 

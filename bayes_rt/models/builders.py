@@ -47,6 +47,8 @@ def rebuild(fit: xr.DataTree) -> pm.Model:
     record = read_record(fit)
     if record.builder is None:
         raise ValueError("This fit is of a model that no bayes_rt builder made, so it cannot be rebuilt.")
+    if "one_scale" in fit.attrs:
+        raise ValueError("This is one scale of a joint fit. Checks and comparisons take the joint fit.")
     options = _UNSTATED.get(record.builder, {}) | record.options
     return build(BUILDERS[record.builder], replace(record, options=options))
 

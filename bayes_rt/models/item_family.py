@@ -82,7 +82,10 @@ def compose(
     """The PyMC model of some parts, with the recipe by which `builder` makes it again from `options`."""
     data = source.layout if isinstance(source, ItemDesign) else source
     record = Record(builder.__name__, options, parts.priors(priors), data, parts.population.covariates)
-    family, engine = ItemFamily(parts, is_sampled(options["persons"])), choose_engine(parts)
+    family, engine = (
+        ItemFamily(parts, is_sampled(options["persons"]) or not parts.population.integrable),
+        choose_engine(parts),
+    )
     with pm.Model(coords={"person": data.persons, "item": parts.columns.items}) as model:
         held = data_variables(family.observations(data))
         p: dict[str, Any] = {}

@@ -15,6 +15,7 @@ from ..parts.tests.observed import Observed
 from ..parts.tests.part import Assumption, Graphs
 from ..parts.tests.populations import prior_means
 from ..parts.tests.response_functions import PER_STEP
+from ..parts.tests.scales import Scales
 from ..parts.tests.times import mean_log_time
 from ..parts.variables import given_first, normal_effects, observe
 
@@ -103,13 +104,18 @@ def _any_scores(model: ItemModel, p: Graphs, ability: Any, item: Any, observed: 
 def sample_persons(model: ItemModel, parameters: Graphs, held: Mapping[str, Any]) -> tuple[str, ...]:
     """Add the persons and their responses to the model. Returns the names of the persons' variables."""
     data, p = Observed(*(held[name] for name in Observed._fields)), model.by_column(parameters)
-    mean, sd = prior_means(data, p, "ability"), p["ability_sd"][data.groups]
-    persons = {"ability": normal_effects("ability", mean, sd, "person")}
-    person, item = held["score_person"], held["score_item"]
-    if Assumption.LOGISTIC_STEPS in model.breaks:
-        _any_scores(model, p, persons["ability"][person], item, held["observed_scores"])
+    person, item, population = held["score_person"], held["score_item"], model.population
+    if isinstance(population, Scales):
+        persons = population.sampled(data, p)
+        ability = pt.stack(list(persons.values()))[pytensor.shared(population.scale_of_column)[item], person]
     else:
-        x = p["discrimination"][item] * persons["ability"][person]
+        mean, sd = prior_means(data, p, "ability"), p["ability_sd"][data.groups]
+        persons = {"ability": normal_effects("ability", mean, sd, "person")}
+        ability = persons["ability"][person]
+    if Assumption.LOGISTIC_STEPS in model.breaks:
+        _any_scores(model, p, ability, item, held["observed_scores"])
+    else:
+        x = p["discrimination"][item] * ability
         if model.population.general:
             persons["general"] = pm.Normal("general", dims="person")
             x += p["general_score_loading"][item] * persons["general"][person]

@@ -4,12 +4,14 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pymc as pm
 
 from ..data import Covariates, ItemDesign, Responses, checked_keywords
 from ..parts.tests.columns import Columns, items_to_split
 from ..parts.tests.composition import ItemModel
 from ..parts.tests.populations import Population
+from ..parts.tests.scales import Scales, items_by_scale
 from ..parts.tests.scores import SCORE_MODELS, Steps
 from .item_family import compose, read_test
 from .item_options import guessing_level, model_items, stated_items, with_guessing
@@ -32,6 +34,9 @@ _SHARED_DOCS = """
         group's mean and SD is free. Its items that the data lack are passed over.
     split_items
         Items, or globs, that get parameters of their own in each group, named ``ITEM [GROUP]``.
+    scales
+        Several correlated abilities: for each one's name its items, or globs. Their correlations are the
+        matrix `scale_corr`. Up to three are integrated out; with more, the persons are sampled.
     persons : {"integrated", "sampled"}
         "sampled" gives the much slower graph with an `ability` for each person, to extend by hand.
 """
@@ -44,6 +49,20 @@ def score_parts(
     items = model_items(columns, options.get("fixed_items"), model)
     anchored = items.known is not None
     population = Population(data.group_labels, covariates, anchored or not model.slopes, anchored)
+    if scales := options.get("scales"):
+        place = {item: n for n, members in enumerate(scales.values()) for item in members}
+        scale = np.array([place[item] for item in columns.base_items])
+        shared = np.isin(columns.items, columns.base_items)
+        for n, name in enumerate(scales):
+            if anchored and items.is_free[scale == n].all():
+                raise ValueError(
+                    f"fixed_items= sets the scale of every ability, but has no item of {name!r}."
+                )
+            if not shared[scale == n].any():
+                raise ValueError(
+                    f"split_items= names every item of {name!r}. Some must be shared by the groups."
+                )
+        population = Scales(**vars(population), scales=tuple(scales), scale_of_column=scale[columns.item])
     return ItemModel(population, columns, with_guessing(Steps(items, model), options.get("guessing", False)))
 
 
@@ -52,6 +71,7 @@ def _score_model(
 ) -> pm.Model:
     data, covariates = read_test(source, covariates, timed=False)
     options["split_items"] = items_to_split(data, options["split_items"])
+    options["scales"] = items_by_scale(data, options["scales"])
     parts = score_parts(builder.__name__, data, covariates, options)
     options["fixed_items"] = stated_items(parts.scores.items.known)
     return compose(builder, parts, source, options, priors, title=title)
@@ -65,6 +85,7 @@ def pcm(
     covariates: Any = None,
     fixed_items: Any = None,
     split_items: str | Sequence[str] | None = None,
+    scales: Mapping[str, str | Sequence[str]] | None = None,
     persons: str = "integrated",
 ) -> pm.Model:
     """The partial credit model, which for two categories is the Rasch model.
@@ -83,6 +104,7 @@ def pcm(
         covariates,
         fixed_items=fixed_items,
         split_items=split_items,
+        scales=scales,
         persons=persons,
     )
 
@@ -95,6 +117,7 @@ def rsm(
     covariates: Any = None,
     fixed_items: Any = None,
     split_items: str | Sequence[str] | None = None,
+    scales: Mapping[str, str | Sequence[str]] | None = None,
     persons: str = "integrated",
 ) -> pm.Model:
     """The rating scale model: a partial credit model whose items share their steps.
@@ -113,6 +136,7 @@ def rsm(
         covariates,
         fixed_items=fixed_items,
         split_items=split_items,
+        scales=scales,
         persons=persons,
     )
 
@@ -126,6 +150,7 @@ def gpcm(
     covariates: Any = None,
     fixed_items: Any = None,
     split_items: str | Sequence[str] | None = None,
+    scales: Mapping[str, str | Sequence[str]] | None = None,
     persons: str = "integrated",
 ) -> pm.Model:
     """The generalised partial credit model, which for two categories is the 2PL.
@@ -148,6 +173,7 @@ def gpcm(
         guessing=level,
         fixed_items=fixed_items,
         split_items=split_items,
+        scales=scales,
         persons=persons,
     )
 
@@ -160,6 +186,7 @@ def grm(
     covariates: Any = None,
     fixed_items: Any = None,
     split_items: str | Sequence[str] | None = None,
+    scales: Mapping[str, str | Sequence[str]] | None = None,
     persons: str = "integrated",
 ) -> pm.Model:
     """The graded response model.
@@ -178,6 +205,7 @@ def grm(
         covariates,
         fixed_items=fixed_items,
         split_items=split_items,
+        scales=scales,
         persons=persons,
     )
 

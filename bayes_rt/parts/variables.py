@@ -29,6 +29,7 @@ SAMPLED_AS = {
     "severity": "severity_raw",
     "guessing": "guessing_logit",
     "corr": "corr_partial",
+    "scale_corr": "scale_corr_partial",
     **{
         name: f"{name}_raw"
         for name in ("time_shift", "time_sd_ratio", "time_skew", "time_tail", "engagement")
@@ -206,7 +207,7 @@ def _by_element(priors: PriorTable, name: str, dim: str, unit: Any, **options: A
     return named(name, pt.concatenate(parts)[pytensor.shared(np.argsort(places + others))], dim)
 
 
-def named(name: str, value: Any, dim: str | None) -> Any:
+def named(name: str, value: Any, dim: str | tuple[str, ...] | None) -> Any:
     """Record a derived variable in the posterior, unless all that it depends on is fixed."""
     if set(pm.modelcontext(None).free_RVs).isdisjoint(pytensor.graph.ancestors([value])):
         return value

@@ -3,11 +3,12 @@
 from ...parts.tests.composition import ItemModel
 from .engine import Engine
 from .general import General
+from .scales.engine import SeveralScales
 from .states.engine import States
 from .tuned import Line, Plane
 
 # The more an engine assumes, the faster it is, and the earlier it stands.
-ENGINES: tuple[type[Engine], ...] = (Line, Plane, General, States)
+ENGINES: tuple[type[Engine], ...] = (Line, Plane, General, States, SeveralScales)
 
 
 def choose_engine(model: ItemModel) -> Engine:

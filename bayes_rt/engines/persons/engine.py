@@ -18,6 +18,7 @@ class Arrangement(NamedTuple):
     packed: np.ndarray
     row_of_person: np.ndarray
     n_rows: int
+    rows: Any = None  # what an engine keeps of them for work outside its kernel
 
 
 class Posteriors(NamedTuple):

@@ -1,6 +1,6 @@
 """The graph of a grid of abilities, and of every score's log probability on it, for any score part."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,16 +21,14 @@ _REACH_IN_SDS, _TIMED_REACH_IN_SDS = 7.0, 9.0
 # In units of the population's precision: what a step adds at a slope of 1.7, and room for a slope of 4.
 _PRECISION_OF_STEP, _PRECISION_BEYOND = 0.7, 12.0
 # Groups and covariates stretch the range by an amount that only the parameters tell.
-_STRETCH = 1.4
+STRETCH = 1.4
 
 
-def score_table(
-    model: ItemModel, p: Mapping[str, Any], nodes: Any, columns: Sequence[int] | None = None
-) -> pt.TensorVariable:
-    """A row of log probabilities for each score of each column, or of the given ones, column after column."""
+def score_table(model: ItemModel, p: Mapping[str, Any], nodes: Any) -> pt.TensorVariable:
+    """A row of log probabilities for each score of each column. `nodes` is one row, or one a column."""
     sizes, kinds = model.columns.sizes, dict[tuple[ResponseFunction, int], list[int]]()
-    for column in range(len(sizes)) if columns is None else columns:
-        kinds.setdefault((model.functions[column], int(sizes[column])), []).append(column)
+    for column, function in enumerate(model.functions):
+        kinds.setdefault((function, int(sizes[column])), []).append(column)
     tables = []
     for (function, size), members in kinds.items():
         steps = starts(sizes - 1)[members, None] + np.arange(size - 1)
@@ -38,7 +36,8 @@ def score_table(
             name: p[name][pytensor.shared(steps if name == PER_STEP else np.array(members))]
             for name in function.parameters
         }
-        tables.append(pt.stack(function.graphs(nodes[None], values, size), axis=1).reshape((-1, nodes.size)))
+        ability = nodes[None] if nodes.ndim == 1 else nodes[pytensor.shared(np.array(members))]
+        tables.append(pt.stack(function.graphs(ability, values, size), axis=1).reshape((-1, nodes.shape[-1])))
     if len(tables) == 1:
         return tables[0]
     listed = np.concatenate(list(kinds.values()))
@@ -71,13 +70,13 @@ def ability_grid(
     reach = widen * (_REACH_IN_SDS if model.times is None else _TIMED_REACH_IN_SDS)
     steps = Derive(_most_steps, "int64", 0)(observed.responses, observed.n_categories)
     varied = len(model.population.groups) > 1 or "ability_effect" in p
-    per_sd = (
-        resolution * (_STRETCH if varied else 1) * pt.sqrt(_PRECISION_BEYOND + _PRECISION_OF_STEP * steps)
-    )
+    per_sd = resolution * (STRETCH if varied else 1) * pt.sqrt(_PRECISION_BEYOND + _PRECISION_OF_STEP * steps)
     margin = reach * p["ability_sd"].max()
     return even_nodes(means.min() - margin, means.max() + margin, 2 * reach * per_sd)
 
 
-def is_fine_enough(table: np.ndarray) -> bool:
-    """Whether the nodes follow every curve, where it has weight, to about 1e-8 of the integral."""
-    return not ((np.abs(np.diff(table, 2)) > 0.3) & (np.minimum(table[:, 2:], table[:, :-2]) > -20)).any()
+def is_fine_enough(table: np.ndarray, sharpest_bend: float = 0.3) -> bool:
+    """Whether the nodes follow every curve, where it has weight: by default to 1e-8 of the integral."""
+    return not (
+        (np.abs(np.diff(table, 2)) > sharpest_bend) & (np.minimum(table[:, 2:], table[:, :-2]) > -20)
+    ).any()

@@ -19,6 +19,7 @@ from ...parts.tests.guessing import THREE_PL
 from ...parts.tests.items import known_parameters
 from ...parts.tests.logistic_steps import step_starts
 from ...parts.tests.response_functions import ADJACENT, GRADED, PER_STEP, ResponseFunction
+from ..scales import check_one_scale
 
 # Numbers in one working array: small enough to stay in the processor's cache.
 CHUNK_CELLS = 100_000
@@ -214,6 +215,7 @@ def item_bank(source: ItemSource, max_draws: int | None = None) -> ItemBank:
     """
     check_max_draws(max_draws)
     if isinstance(source, xr.DataTree):
+        check_one_scale(source)
         return fitted_bank(item_model_of(source), item_model_draws(source, max_draws))
     table = read_source(source)
     if isinstance(table, ItemBank):

@@ -20,6 +20,7 @@ from ...parts.tests.populations import prior_means
 from ...parts.tests.response_functions import PER_STEP
 from ...parts.tests.user_function import PREFIX
 from ..linking.constants import ability_grid
+from ..scales import each_scale
 from ..summaries import DEFAULT_PROB, interval_ends, summarise
 from .bank import ItemBank, ItemSource, fitted_bank, item_bank, read_source
 from .thresholds import step_thresholds
@@ -31,6 +32,7 @@ _FEWEST_DRAWS = 1000
 
 
 @checked_keywords
+@each_scale
 def item_table(
     source: ItemSource, prob: float = DEFAULT_PROB, *, model: pm.Model | None = None
 ) -> pd.DataFrame:
@@ -69,8 +71,8 @@ def item_table(
         - ``ability_mean``, ``ability_sd``: the population in which the items were calibrated, by which the
           table scores persons as its fit does. With groups, also ``ability_mean[GROUP]`` and so on.
 
-        With raters the difficulties are those for an average rater. A fit of `item_model` has a row for each
-        item, with the parameters of its function.
+        With several scales, ``scale`` names each item's. With raters the difficulties are those for an
+        average rater. A fit of `item_model` has a row for each item, with the parameters of its function.
 
     Notes
     -----
@@ -183,6 +185,7 @@ def _with_counts(table: pd.DataFrame, data: Responses) -> pd.DataFrame:
 
 
 @checked_keywords
+@each_scale
 def information(
     source: ItemSource,
     theta: ArrayLike | None = None,

@@ -27,6 +27,7 @@ from ...parts.tests.populations import Population, prior_means
 from ...parts.tests.response_functions import ResponseFunction
 from ...parts.tests.scores import ScorePart
 from ..items.bank import ItemBank, ItemSource, fitted_bank, item_bank, read_source
+from ..scales import check_one_scale
 
 type Answers = Responses | pd.DataFrame | None
 type ByGroup = float | Mapping[Any, float] | None
@@ -124,8 +125,12 @@ def prepare(
     ability_mean: ByGroup = None,
     ability_sd: ByGroup = None,
     covariates: Any = None,
+    *,
+    several_scales: bool = False,
 ) -> Scoring:
     """Check and join the arguments that all functions of persons' answers share."""
+    if not several_scales:
+        check_one_scale(source)
     if not isinstance(answers, Responses | pd.DataFrame | None):
         raise TypeError(f"The persons must be Responses or a DataFrame, not {type(answers).__name__}.")
     if isinstance(source, xr.DataTree):
@@ -141,6 +146,11 @@ def prepare(
     if covariates is not None:
         raise ValueError("covariates= needs a fit; an item table has no effects for them.")
     data = _on_bank(bank, answers)
+    if isinstance(table, ItemTable) and len(scales := sorted(set(table.select(data.items).scales))) > 1:
+        raise ValueError(
+            f"These items measure the scales {listing(scales)}. Score them together from the fit, or one at "
+            "a time from that scale's rows of the table and columns of the answers."
+        )
     bank, columns = bank.select(data.items), Columns.of(data)
     values = {
         name: v for name, v in bank.parameters.items() if any(name in f.parameters for f in bank.functions)

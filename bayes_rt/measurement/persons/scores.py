@@ -1,5 +1,6 @@
 """Person scores, their reliability, and the likelihood of persons' answers."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ...data.names import whole_number
 from ...engines.persons.moments import WIDTH
 from ...models.record import count_draws, pick, read_record, with_model
 from ..items.bank import ItemSource, check_max_draws
+from ..scales import scale_fits
 from ..summaries import DEFAULT_PROB, interval_ends
 from .answers import Answers, ByGroup, Scoring, prepare
 from .mixing import enough_draws, mix
@@ -79,6 +81,8 @@ def person_scores(
           the scores). NaN without answers.
         - ``n_answered``, and ``flag``: "no answers", "perfect score", "lowest possible score" or "".
         - ``ability_pv1``, ``speed_pv1``, ...: plausible values. Those with one number are a joint draw.
+        - With `scales=`: ``ability_SCALE`` and ``wle_SCALE`` in place of ``ability`` and ``wle``. Each
+          ability draws on the other scales' answers through their correlations.
 
         ``attrs["reliability"]`` holds the values of `reliability`. From a fit, ``attrs["n_draws"]`` is the
         number of draws mixed, and ``attrs["mcse"]`` each factor's largest Monte Carlo error of a mean, were
@@ -95,7 +99,7 @@ def person_scores(
     whole_number("plausible_values", plausible_values, 0)
     check_max_draws(max_draws)
     source = with_model(source, model)
-    scoring = prepare(source, new_data, ability_mean, ability_sd, covariates)
+    scoring = prepare(source, new_data, ability_mean, ability_sd, covariates, several_scales=True)
     rng = np.random.default_rng(random_seed)
     data = scoring.data
     attributes: dict[str, Any] = {}
@@ -108,13 +112,24 @@ def person_scores(
     else:
         columns = _at_given_items(scoring, ends)
     drawn = _plausible_values(scoring, plausible_values, rng) if plausible_values else {}
-    columns["wle"], columns["wle_se"] = weighted_likelihood(scoring)
+    for scale, part in scale_fits(source).items():
+        name = "wle" if scale is None else f"wle_{scale}"
+        columns[name], columns[f"{name}_se"] = weighted_likelihood(
+            scoring if scale is None else _on(part, scoring)
+        )
     columns["n_answered"] = (data.scores >= 0).sum(1)
     columns["flag"] = _flags(data)
     columns |= {f"{name}_pv{n}": pv for name, values in drawn.items() for n, pv in enumerate(values, 1)}
     table = pd.DataFrame(columns, person_index(data), copy=False)
     table.attrs = attributes | {"reliability": _reliability(table)}
     return table
+
+
+def _on(scale: ItemSource, joint: Scoring) -> Scoring:
+    """The joint scoring's persons on the items of one scale. Only its data and bank are theirs."""
+    alone = prepare(scale)
+    data = joint.data.take_items(np.isin(joint.data.items, alone.data.items))
+    return replace(alone, data=data, model=alone.model.with_covariates(None))
 
 
 def person_index(data: Responses) -> pd.Index:
@@ -172,10 +187,10 @@ def _reliability(table: pd.DataFrame) -> dict[str, float]:
     for name in (str(name) for name in table if f"{name}_sd" in table and f"{name}_lower" in table):
         variance = table[name][answered].var(ddof=0) if answered.sum() > 1 else np.nan
         values[name] = float(variance / (variance + (table[f"{name}_sd"][answered] ** 2).mean()))
-    variance = table["wle"].var()
-    return values | {
-        "wle": float(1 - (table["wle_se"] ** 2).mean() / variance) if variance > 1e-20 else np.nan
-    }
+    for name in (str(name) for name in table if str(name).startswith("wle") and f"{name}_se" in table):
+        variance = table[name].var()
+        values[name] = float(1 - (table[f"{name}_se"] ** 2).mean() / variance) if variance > 1e-20 else np.nan
+    return values
 
 
 @checked_keywords
@@ -211,7 +226,12 @@ def reliability(
     >>> round(float(reliability(items, pd.DataFrame({"a": [0, 1, 1], "b": [0, 0, 1]}))["ability"]), 2)
     0.33
     """
-    if not (isinstance(source, pd.DataFrame) and "wle_se" in source and data is None):
+    if not (
+        isinstance(source, pd.DataFrame)
+        and {"flag", "n_answered"} <= set(source)
+        and "model" not in source
+        and data is None
+    ):
         source = person_scores(
             source, data, ability_mean=ability_mean, ability_sd=ability_sd, covariates=covariates, model=model
         )
@@ -243,6 +263,8 @@ def log_likelihood(
     >>> np.exp(log_likelihood(item, pd.DataFrame({"a": [1]}))).round(6).tolist()
     [0.5]
     """
-    scoring = prepare(with_model(source, model), data, ability_mean, ability_sd, covariates)
+    scoring = prepare(
+        with_model(source, model), data, ability_mean, ability_sd, covariates, several_scales=True
+    )
     parts = [block.integrator().log_likelihood(scoring.parameters) for block in scoring.blocks()]
     return pd.Series(np.concatenate(parts), person_index(scoring.data), name="log_likelihood")

@@ -97,7 +97,7 @@ class ItemModel:
             wanted = wanted | (observed_times > 0)
         for j, function in enumerate(self.functions):
             asked = wanted[:, j]
-            ability = persons["ability"][asked]
+            ability = persons[self.population.factor_of(j)][asked]
             if self.population.general:
                 ability += p["general_score_loading"][j] / p["discrimination"][j] * persons["general"][asked]
             values = {

@@ -31,6 +31,14 @@ class Population(Part):
     def factors(self) -> tuple[str, ...]:
         return ("ability",)
 
+    def factor_of(self, column: int) -> str:
+        """The ability that a column of scores measures."""
+        return "ability"
+
+    @property
+    def integrable(self) -> bool:
+        return True
+
     @property
     def general(self) -> bool:
         return "general" in self.factors
@@ -77,14 +85,21 @@ class Population(Part):
         """An effect is per unit of its covariate, and its default prior per SD."""
         if self.covariates is None:
             return {}
-        sds = sd / self.covariates.unit
+        sds = sd / self._covariate_units()
         return {name: Prior("Normal", mu=0, sigma=sds if np.ptp(sds) else sds[0])}
 
     def _effects(self, priors: PriorTable, name: str) -> Graphs:
         if self.covariates is None:
             return {}
-        dim = add_dim("covariate", self.covariates.names)
-        return {name: parameter(priors, name, dim, unit=1 / self.covariates.unit)}
+        return {name: parameter(priors, name, self._covariate_dim(), unit=1 / self._covariate_units())}
+
+    def _covariate_units(self) -> np.ndarray:
+        assert self.covariates is not None
+        return self.covariates.unit
+
+    def _covariate_dim(self) -> str:
+        assert self.covariates is not None
+        return add_dim("covariate", self.covariates.names)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,7 @@ from .response_functions import ADJACENT, GRADED, LogisticSteps, ResponseFunctio
 DISCRIMINATION = Prior("LogNormal", mu=0, sigma=0.7)
 DIFFICULTY = Prior("Normal", mu=0, sigma=2)
 STEP_OFFSET = Prior("Normal", mu=0, sigma=1.5)
+SLOPE_KNEE = 0.45
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +120,7 @@ class Steps(ScorePart):
         )
 
     def slopes(self, priors: PriorTable) -> pt.TensorVariable:
-        return self.items.parameter(priors, "discrimination", POSITIVE, knee=0.45)
+        return self.items.parameter(priors, "discrimination", POSITIVE, knee=SLOPE_KNEE)
 
     def offsets(self, priors: PriorTable) -> Any:
         """Each free step's distance from its item's mean step.

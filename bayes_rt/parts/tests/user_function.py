@@ -13,10 +13,11 @@ from ...backend.graph_keys import digest
 from ...backend.graphs import Program
 from ...backend.log_probabilities import stabilised
 from ...data.names import listing
-from ...priors import PriorTable
+from ...priors import Prior, PriorTable
+from ..variables import POSITIVE, difficulties
 from .part import Graphs
 from .response_functions import ResponseFunction
-from .scores import ScorePart
+from .scores import SLOPE_KNEE, ScorePart
 
 # The likelihood holds a user's parameters behind this, so that none is taken for one of ours.
 PREFIX = "response_"
@@ -120,7 +121,16 @@ class UserFunction(ScorePart):
     def variables(self, priors: PriorTable, observed: Mapping[str, Any]) -> Graphs:
         if lacking := [name for name in self.response.parameters if name not in priors]:
             raise ValueError(f"priors= needs a prior, or a number, for {listing(lacking)}.")
-        parameters = {PREFIX + name: self.items.parameter(priors, name) for name in self.response.parameters}
+        # A discrimination and a difficulty are sampled as in the GPCM, which suits them in most functions.
+        made, slope = {}, priors.get("discrimination")
+        if isinstance(slope, Prior) and slope.support == POSITIVE:
+            made["discrimination"] = self.items.parameter(priors, "discrimination", knee=SLOPE_KNEE)
+            if "difficulty" in priors:
+                made["difficulty"] = difficulties(priors, "difficulty", "item", made["discrimination"])
+        parameters = {
+            PREFIX + name: made[name] if name in made else self.items.parameter(priors, name)
+            for name in self.response.parameters
+        }
         self._check(parameters)
         return parameters
 

@@ -10,12 +10,12 @@ import pytensor
 import pytensor.tensor as pt
 
 from ...data import GroupTerm
-from ...priors import Prior, PriorTable, element_keys, select_elements
-from ..variables import CORRELATION, POSITIVE, SAMPLED_AS, named, normal_effects, parameter
+from ...priors import Prior, PriorTable, select_elements
+from ..correlations import Pair, correlations
+from ..variables import CORRELATION, POSITIVE, named, normal_effects, parameter
 from .coefficients import CENTRED, centring, free_name, per_unit
 
 type Groups = tuple[GroupTerm, ...]
-type Pair = tuple[int, int]
 
 
 def correlated_pairs(groups: Groups) -> np.ndarray:
@@ -27,21 +27,6 @@ def correlated_pairs(groups: Groups) -> np.ndarray:
 
 def effect_names(groups: Groups) -> list[str]:
     return [f"{group.factor}_{term}" for group in groups for term in group.terms]
-
-
-def _is_fixed(priors: PriorTable, name: str) -> bool:
-    return not any(isinstance(priors[key], Prior) for key in (name, *element_keys(priors, name).values()))
-
-
-def _from_partial(partial: Mapping[Pair, Any]) -> dict[frozenset[int], Any]:
-    """Correlations from those of each pair given the terms before it. Pairs come in that order."""
-    root: dict[int, dict[int, Any]] = {term: {} for pair in partial for term in pair}
-    left: dict[int, Any] = {}  # the root of the variance that earlier terms leave unexplained
-    for (a, b), value in partial.items():
-        root[a][a] = left.get(a, 1.0)
-        root[b][a] = value * left.get(b, 1.0)
-        left[b] = left.get(b, 1.0) * pt.sqrt(1 - value**2)
-    return {frozenset((a, b)): sum(root[a][c] * root[b][c] for c in root[a]) for a, b in partial}
 
 
 class GroupEffects:
@@ -100,49 +85,10 @@ class GroupEffects:
         return sd, named("corr", matrix[first, second] / (sd[first] * sd[second]), "pair")
 
     def _correlations(self, priors: PriorTable, name: str) -> Any:
-        """Beyond pairs they come from partial correlations, which an LKJ prior makes independent."""
-        prior, stated = priors[name], element_keys(priors, name)
         if len(set(itertools.chain(*self._pairs))) == 2 * len(self._pairs):
             return parameter(priors, name, "pair", CORRELATION)
-        if _is_fixed(priors, name):
-            fixed, matrix = parameter(priors, name, "pair", CORRELATION), np.eye(len(self._labels))
-            matrix[tuple(np.array(self._pairs).T[::-1])] = fixed.eval(mode="FAST_COMPILE")
-            if np.linalg.eigvalsh(matrix)[0] <= 0:
-                raise ValueError(f"The fixed values of {name} do not make a correlation matrix.")
-            return fixed
-        if not isinstance(prior, Prior) or prior.distribution != "LKJ" or np.ndim(prior.parameters["eta"]):
-            raise ValueError(
-                f'With three or more correlated effects, the prior of {name} is Prior("LKJ", eta=...), '
-                f"not {prior}."
-            )
-        labels = dict(zip(self._pairs, self._pair_labels, strict=True))
-        keys = {pair: stated[label] for pair, label in labels.items() if label in stated}
-        order = self._ordered_pairs(list(keys), name)
-        values = {pair: parameter(priors, key, None, CORRELATION) for pair, key in keys.items()}
-        free = [(a, b) for a, b in order if (min(a, b), max(a, b)) not in keys]
-        eta = np.ravel(prior.parameters["eta"])[0]
-        shapes = [eta + (sum(a == first for first, _ in order) - 1) / 2 for a, _ in free]
-        dim = "free_pair" if keys else "pair"
-        pm.modelcontext(None).add_coord(dim, [labels[min(pair), max(pair)] for pair in free])
-        form = SAMPLED_AS["corr"]
-        partial = parameter({form: Prior("LKJ", eta=shapes)}, form, dim, CORRELATION)
-        values |= {(min(pair), max(pair)): partial[n] for n, pair in enumerate(free)}
-        entries = _from_partial({pair: values[min(pair), max(pair)] for pair in order})
-        return named(name, pt.stack([entries[frozenset(pair)] for pair in self._pairs]), "pair")
-
-    def _ordered_pairs(self, stated: list[Pair], name: str) -> list[Pair]:
-        """Put first in each block a term that is in all its stated pairs, so that those are not partial."""
-        order: list[Pair] = []
-        for lead in sorted({a for a, _ in self._pairs} - {b for _, b in self._pairs}):
-            block = [lead, *(b for a, b in self._pairs if a == lead)]
-            common = [term for term in block if all(term in pair for pair in stated if pair[0] in block)]
-            if not common:
-                raise ValueError(
-                    f"Correlations of one bracket can have priors of their own only if they share an effect. "
-                    f"Split the bracket, or fix all of {name} with a list."
-                )
-            order += itertools.combinations([common[0], *(term for term in block if term != common[0])], 2)
-        return order
+        values = correlations(priors, name, dict(zip(self._pairs, self._pair_labels, strict=True)))
+        return named(name, values, "pair")
 
     def sampled(
         self,

@@ -11,7 +11,7 @@ from ...workflow.planning.methods_text import describe_prior
 from .. import page
 from ..page import Block, table
 
-_NOT_LISTED = ("fixed_items", "response")
+_NOT_LISTED = ("fixed_items", "response", "scales")
 
 
 def model_blocks(record: Record, model: pm.Model | None) -> Iterator[Block]:

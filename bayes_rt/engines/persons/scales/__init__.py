@@ -1,0 +1,1 @@
+"""The integral over several correlated abilities."""
