@@ -4,7 +4,11 @@ import logging
 
 import lazy_loader
 
+from .backend.cache_folder import ensure_writable as _ensure_writable_cache
+
 __version__ = "0.2.0"
+
+_ensure_writable_cache()
 
 # On Windows, importing PyTensor asks for g++. Everything here compiles through numba, which needs none.
 logging.getLogger("pytensor.configdefaults").addFilter(

@@ -9,8 +9,8 @@ import bayes_rt
 
 LAYERS = [
     "data",
-    "priors",
     "backend",
+    "priors",
     "parts",
     "engines",
     "models",

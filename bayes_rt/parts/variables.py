@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.logprob.transforms import Transform
 
+from ..backend.operations import ExactData
 from ..backend.random_variables import Law, random_variable
 from ..data import SECONDS_PER_UNIT, check_choice
 from ..priors import Prior, PriorTable, describe_numbers, element_keys, select_elements, split_element
@@ -60,7 +61,7 @@ def is_sampled(persons: str) -> bool:
 def data_variables(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """Register arrays as `pm.Data` does, but keep their types: scores take one byte each."""
     variables = {
-        name: pytensor.shared(np.asarray(array), name, allow_downcast=True) for name, array in arrays.items()
+        name: ExactData.of(np.asarray(array), name) for name, array in arrays.items()
     }
     for variable in variables.values():
         pm.modelcontext(None).register_data_var(variable, dims=None)

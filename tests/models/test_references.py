@@ -169,7 +169,7 @@ def test_the_mixture_recovers_the_books_values_and_survives_extreme_times():
         "p_correct": 0.999,
     }
     design = brt.between_subjects(subjects=2, conditions={"x": [-0.5, 0.5]}, items=1500)
-    options = {"time_unit": "ms", "correct": "acc", "engaged": "x"}
+    options = {"time_unit": "ms", "correct": "acc", "engaged": "x", "family": "lognormal"}
     frame = brt.simulate(brt.guessing_mixture(design, **options), book, random_seed=1)
     fit = fitted(
         brt.guessing_mixture(frame, priors={"p_correct": Prior("Beta", alpha=995, beta=5)}, **options)
