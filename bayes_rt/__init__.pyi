@@ -88,6 +88,7 @@ from .workflow.evidence.comparison import compare as compare
 from .workflow.evidence.sensitivity import sensitivity as sensitivity
 from .workflow.planning.power import plan_sample_size as plan_sample_size
 from .workflow.planning.precision import plan_precision as plan_precision
+from .workflow.planning.sequential import plan_sequential as plan_sequential
 from .workflow.sampling.convergence import ConvergenceWarning as ConvergenceWarning
 from .workflow.sampling.convergence import verdict as verdict
 from .workflow.sampling.fits import sample as sample

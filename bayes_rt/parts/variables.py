@@ -60,9 +60,7 @@ def is_sampled(persons: str) -> bool:
 
 def data_variables(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """Register arrays as `pm.Data` does, but keep their types: scores take one byte each."""
-    variables = {
-        name: ExactData.of(np.asarray(array), name) for name, array in arrays.items()
-    }
+    variables = {name: ExactData.of(np.asarray(array), name) for name, array in arrays.items()}
     for variable in variables.values():
         pm.modelcontext(None).register_data_var(variable, dims=None)
     return variables

@@ -118,20 +118,27 @@ class Scales(Population):
     def sampled(self, observed: Observed, p: Mapping[str, Any]) -> Graphs:
         """A variable for each scale, normal given those before it."""
         means, sds, size = self.means(observed, p), self.sds(observed, p), len(self.scales)
-        matrix = pt.concatenate([np.ones(1), p["scale_corr"]])[_places(size)]
-        abilities, residuals, root = {}, [], []
-        for d, factor in enumerate(self.factors):
-            # A row of the Cholesky factor, written out so that the graph needs no linear algebra.
-            row: list[Any] = []
-            for e in range(d):
-                row.append(
-                    (matrix[d, e] - sum(a * b for a, b in zip(row, root[e], strict=False))) / root[e][e]
-                )
-            root.append([*row, pt.sqrt(1 - sum((weight**2 for weight in row), pt.zeros(())))])
+        abilities, residuals = {}, []
+        for d, (*row, diagonal) in enumerate(cholesky_rows(p["scale_corr"], size)):
             centre = means[:, d] + sds[:, d] * sum(w * z for w, z in zip(row, residuals, strict=True))
-            abilities[factor] = normal_effects(factor, centre, sds[:, d] * root[d][d], "person")
-            residuals.append((abilities[factor] - centre) / (sds[:, d] * root[d][d]))
+            ability = abilities[self.factors[d]] = normal_effects(
+                self.factors[d], centre, sds[:, d] * diagonal, "person"
+            )
+            residuals.append((ability - centre) / (sds[:, d] * diagonal))
         return abilities
+
+
+def cholesky_rows(by_pair: Any, size: int) -> list[list[Any]]:
+    """The lower factor of a correlation matrix, written out so that a graph needs no linear algebra."""
+    places, rows = _places(size) - 1, list[list[Any]]()
+    for d in range(size):
+        row: list[Any] = []
+        for e, earlier in enumerate(rows):
+            row.append(
+                (by_pair[places[d, e]] - sum(a * b for a, b in zip(row, earlier, strict=False))) / earlier[e]
+            )
+        rows.append([*row, pt.sqrt(1 - sum(weight**2 for weight in row)) if row else 1.0])
+    return rows
 
 
 def _places(size: int) -> np.ndarray:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import pandas as pd
 import pymc as pm
 
+from ...models.prior_listing import prior_text
 from ...models.recipe import recipe_of
 from ...models.record import Record
-from ...workflow.planning.methods_text import describe_prior
 from .. import page
 from ..page import Block, table
 
@@ -34,5 +34,5 @@ def model_blocks(record: Record, model: pm.Model | None) -> Iterator[Block]:
     if record.covariates is not None:
         remarks.append(f"The persons' means are regressed on {', '.join(record.covariates.names)}.")
     yield page.bullets(remarks)
-    priors = {"parameter": list(record.priors), "prior": map(describe_prior, record.priors.values())}
+    priors = {"parameter": list(record.priors), "prior": map(prior_text, record.priors.values())}
     yield table("Priors", pd.DataFrame(priors))

@@ -12,7 +12,7 @@ from ....backend.kernels import evaluate, pack
 from ....data.patterns import first_of_each, row_codes, starts
 from ....parts.tests.observed import Observed
 from ....parts.tests.part import Assumption
-from ....parts.tests.scales import Scales
+from ....parts.tests.scales import Scales, cholesky_rows
 from ..engine import Arrangement, Engine, Noise, Posteriors
 from ..general import General
 from ..score_table import STRETCH, even_nodes, is_fine_enough, score_table
@@ -23,6 +23,8 @@ _POPULATION = ("ability_mean", "ability_sd", "ability_effect", "scale_corr")
 _REACH_IN_SDS = 6.2
 # In units of a scale's prior precision, for the nodes on each of three axes. Two axes can afford more.
 _PRECISION_OF_STEP, _PRECISION_BEYOND, _FINER_PLANE = 0.18, 2.0, 1.75
+# The least variance of the prior in any direction, in squared spacings, and how softly it sets in.
+_THINNEST, _EASING = 0.25, 0.03
 _CANDIDATES, _ROWS_AT_ONCE = 64, 500
 
 
@@ -34,7 +36,7 @@ class _Rows(NamedTuple):
 class SeveralScales(Engine):
     """A table of probabilities for each scale, contracted with the prior on the product of their grids.
 
-    Draws of persons, and the scores on more scales than the grid can hold, come from importance sampling.
+    Draws of persons, and the scores that the grid cannot give, come from importance sampling.
     """
 
     assumes = General.assumes - {Assumption.ONE_ABILITY} | {Assumption.NO_TIMES}
@@ -76,79 +78,110 @@ class SeveralScales(Engine):
         )
         return Arrangement(packed, rows, len(first), _Rows(kept, cells))
 
+    def _nodes_per_sd(self) -> float:
+        columns, scales = self.model.columns, self._scales
+        # A rated item counts twice, since few persons meet more raters.
+        steps = (columns.sizes - 1) / np.maximum(np.bincount(columns.item) / 2, 1)[columns.item]
+        precision = _PRECISION_BEYOND + _PRECISION_OF_STEP * np.bincount(scales.scale_of_column, steps).max()
+        finer = (1 if len(scales.scales) == 3 else _FINER_PLANE) * (STRETCH if scales.covariates else 1)
+        return finer * float(np.sqrt(precision))
+
     def inputs(self, p: Mapping[str, Any], observed: Observed, resolution: Any, widen: Any) -> list[Any]:
-        scales, size, reach = self._scales, len(self._scales.scales), widen * _REACH_IN_SDS
-        means = scales.means(observed, p) if "ability_effect" in p else p["ability_mean"].reshape((-1, size))
-        margins = reach * p["ability_sd"].reshape((-1, size)).max(0)
-        # A rated item counts as two, since few persons meet more raters.
-        steps = (self.model.columns.sizes - 1) / np.maximum(np.bincount(self.model.columns.item) / 2, 1)[
-            self.model.columns.item
+        """The kernel's parameters, and after them the population's SDs and correlations as they are."""
+        size, reach, effects = len(self._scales.scales), widen * _REACH_IN_SDS, p.get("ability_effect")
+        means, sds = (p[name].reshape((-1, size)) for name in ("ability_mean", "ability_sd"))
+        low, high = means - reach * sds, means + reach * sds
+        if effects is not None:
+            shifts = observed.covariates @ effects.reshape((-1, size))
+            low, high = low + shifts.min(0), high + shifts.max(0)
+        nodes = even_nodes(low, high, 2 * reach * resolution * self._nodes_per_sd())
+        groups, count = nodes.shape[0], nodes.shape[2]
+        by_column = nodes.transpose(1, 0, 2).reshape((size, -1))[
+            pytensor.shared(self._scales.scale_of_column)
         ]
-        per_sd = np.sqrt(
-            _PRECISION_BEYOND + _PRECISION_OF_STEP * np.bincount(scales.scale_of_column, steps).max()
-        )
-        per_sd *= (1 if size == 3 else _FINER_PLANE) * (
-            STRETCH if len(scales.groups) > 1 or scales.covariates else 1
-        )
-        count = 2 * reach * resolution * per_sd
-        nodes = pt.stack(
-            [
-                even_nodes(means[:, d].min() - margins[d], means[:, d].max() + margins[d], count)
-                for d in range(size)
-            ]
-        )
-        table = score_table(self.model, p, nodes[pytensor.shared(scales.scale_of_column)])
-        return [nodes.shape[1], *(p.get(name, np.empty(0)) for name in _POPULATION), nodes, table]
+        tables = score_table(self.model, p, by_column).reshape((-1, groups, count)).transpose(1, 0, 2)
+        resolved = _resolved(sds, p["scale_corr"], (high - low) / (count - 1), size)
+        parts = [means, *resolved, nodes.reshape((groups, -1)), tables.reshape((groups, -1))]
+        stated = p["ability_sd"], p["scale_corr"]
+        return [count, np.empty(0) if effects is None else effects, pt.concatenate(parts, axis=1), *stated]
 
     def integrate(self, values: list[np.ndarray], arranged: Arrangement, noise: Noise) -> Posteriors | None:
-        factors, table = (
-            self._scales.factors,
-            np.zeros((arranged.n_rows, 1 + MOMENTS * len(self._scales.scales))),
-        )
-        if not is_fine_enough(values[-1], 0.8):
+        factors, size = self._scales.factors, len(self._scales.scales)
+        count, effects, by_group, sds, correlations = values
+        population, grids = np.split(by_group, [size * (size + 3) // 2], axis=1)
+        grids = grids.reshape(len(grids), -1, int(count))
+        if not all(is_fine_enough(grid[size:], 0.8) for grid in grids):
             return None
+        p = {"ability_mean": population[:, :size].ravel(), "ability_sd": sds, "scale_corr": correlations}
+        p |= {"ability_effect": effects} if effects.size else {}
+        report = np.zeros((arranged.n_rows, 1 + MOMENTS * size))
         if isinstance(noise, np.random.Generator):
-            return Posteriors(
-                table[:, 0], {}, dict(zip(factors, self._draws(values, arranged, noise).T, strict=True))
-            )
-        if not self._scales.integrable:
-            table = np.concatenate([_report(part) for part in self._weighted(values, arranged, None)])
-        elif not np.isfinite(
-            evaluate(self.density.address, np.concatenate([*map(np.ravel, values)]), arranged.packed, table)[
-                0
-            ]
-        ):
+            draws = _resampled(self._weighted(p, grids, arranged, noise), noise)
+            return Posteriors(report[:, 0], {}, dict(zip(factors, draws.T, strict=True)))
+        on_grid = self._scales.integrable and np.allclose(
+            population[:, size : 2 * size].ravel(), sds, 1e-5, 0
+        )
+        flat = np.concatenate([np.ravel(value) for value in values])
+        on_grid = on_grid and np.isfinite(evaluate(self.density.address, flat, arranged.packed, report)[0])
+        if not on_grid:
+            report = np.concatenate([_report(part) for part in self._weighted(p, grids, arranged, None)])
+        moments = report[:, 1:].reshape(len(report), size, MOMENTS)
+        spacing = (grids[:, :size, 1] - grids[:, :size, 0])[arranged.rows.observed.groups]
+        if on_grid and not (moments[..., 1] - moments[..., 0] ** 2 > 0.45 * spacing**2).all():
             return None
-        moments = table[:, 1:].reshape(len(table), -1, MOMENTS)
-        spacing = values[-2][:, 1] - values[-2][:, 0]
-        if not (moments[..., 1] - moments[..., 0] ** 2 > 0.45 * spacing**2).all():
-            return None
-        return Posteriors(table[:, 0], dict(zip(factors, moments.transpose(1, 0, 2), strict=True)), {})
+        return Posteriors(report[:, 0], dict(zip(factors, moments.transpose(1, 0, 2), strict=True)), {})
 
     def _weighted(
-        self, values: list[np.ndarray], arranged: Arrangement, rng: np.random.Generator | None
+        self,
+        p: Mapping[str, np.ndarray],
+        grids: np.ndarray,
+        arranged: Arrangement,
+        rng: np.random.Generator | None,
     ) -> Iterator[Weighted]:
         """Weighted points for one run of rows after another: random ones, or a fixed, even set."""
-        (_, *population, nodes, table), (observed, cells) = values, arranged.rows
-        p = {name: value for name, value in zip(_POPULATION, population, strict=True) if value.size}
-        scales, size = self._scales, len(nodes)
-        for start in range(0, arranged.n_rows, _ROWS_AT_ONCE):
-            some = observed.take(slice(start, start + _ROWS_AT_ONCE))
-            means, sds = scales.means(some, p), scales.sds(some, p)
-            curves = (cells[start * size : (start + len(means)) * size] @ table).reshape(len(means), size, -1)
-            normals = (
-                even_normals(size) if rng is None else rng.standard_normal((len(means), _CANDIDATES, size))
-            )
-            yield weigh_points(
-                nodes, curves, means, sds[:, None] * scales.correlation(p) * sds[..., None], normals
-            )
+        (observed, cells), scales, size = arranged.rows, self._scales, len(self._scales.scales)
+        ends = np.searchsorted(observed.groups, np.arange(len(grids) + 1))
+        for grid, first, last, sd in zip(
+            grids, ends, ends[1:], p["ability_sd"].reshape(-1, size), strict=False
+        ):
+            covariance = np.outer(sd, sd) * scales.correlation(p)
+            for start in range(first, last, _ROWS_AT_ONCE):
+                means = scales.means(observed.take(slice(start, min(start + _ROWS_AT_ONCE, last))), p)
+                curves = cells[start * size : (start + len(means)) * size] @ grid[size:]
+                normals = (
+                    even_normals(size)
+                    if rng is None
+                    else rng.standard_normal((len(means), _CANDIDATES, size))
+                )
+                yield weigh_points(
+                    grid[:size], curves.reshape(len(means), size, -1), means, covariance, normals
+                )
 
-    def _draws(self, values: list[np.ndarray], arranged: Arrangement, rng: np.random.Generator) -> np.ndarray:
-        drawn = []
-        for points, weights, _ in self._weighted(values, arranged, rng):
-            chosen = (weights[:, :-1].cumsum(1) < rng.random((len(weights), 1))).sum(1)
-            drawn.append(points[np.arange(len(points)), chosen])
-        return np.concatenate(drawn)
+
+def _resolved(sds: Any, correlations: Any, spacing: Any, size: int) -> tuple[Any, Any]:
+    """Each group's SDs and correlations, with noise added where the prior is too thin for the grid.
+
+    That happens as a correlation nears 1. The likelihood is continuous there, so this changes it little, and
+    by less on the finer grid to which the sampler turns if it matters.
+    """
+    root, inverse = cholesky_rows(correlations, size), list[list[Any]]()
+    for d, row in enumerate(root):
+        inverse.append(
+            [-sum(row[k] * inverse[k][e] for k in range(e, d)) / row[d] for e in range(d)] + [1 / row[d]]
+        )
+    precisions = pt.stack([sum(row[e] ** 2 for row in inverse[e:]) for e in range(size)])
+    thinnest = 1 / (precisions * (spacing / sds) ** 2).sum(1, keepdims=True)
+    widened = pt.sqrt(sds**2 + spacing**2 * _EASING * pt.softplus((_THINNEST - thinnest) / _EASING))
+    first, second = np.triu_indices(size, 1)
+    return widened, correlations * (sds / widened)[:, first] * (sds / widened)[:, second]
+
+
+def _resampled(parts: Iterator[Weighted], rng: np.random.Generator) -> np.ndarray:
+    drawn = []
+    for points, weights, _ in parts:
+        chosen = (weights[:, :-1].cumsum(1) < rng.random((len(weights), 1))).sum(1)
+        drawn.append(points[np.arange(len(points)), chosen])
+    return np.concatenate(drawn)
 
 
 def _report(weighted: Weighted) -> np.ndarray:

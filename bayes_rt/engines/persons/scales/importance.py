@@ -72,7 +72,7 @@ def weigh_points(
     nodes, curves
         Each scale's nodes, and there each person's log likelihood, of shape (persons, scales, nodes).
     mean, covariance
-        Each person's prior.
+        Each person's prior mean, and the covariance that they share.
     normals
         Standard normal points, of shape (1 or persons, points, scales).
     """

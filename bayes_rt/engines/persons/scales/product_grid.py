@@ -139,44 +139,37 @@ def _add_products(x: np.ndarray, block: np.ndarray, shares: np.ndarray, out: np.
 
 
 @step
-def _parts(vector: np.ndarray, packed: Any, size: int) -> tuple[np.ndarray, ...]:
-    """Means, SDs, effects, correlations, nodes and table, each as a matrix."""
-    scales, groups, covariates, cells = integers(packed, SIZES)[:4]
-    a = 1 + groups * scales
-    b = a + groups * scales
-    c = b + covariates * scales
-    d = c + scales * (scales - 1) // 2
-    e = d + scales * size
-    return (
-        vector[1:a].reshape((groups, scales)),
-        vector[a:b].reshape((groups, scales)),
-        vector[b:c].reshape((covariates, scales)),
-        vector[c:d].reshape((1, d - c)),
-        vector[d:e].reshape((scales, size)),
-        vector[e:].reshape((cells, size)),
-    )
+def _parts(vector: np.ndarray, packed: Any, size: int, group: int) -> tuple[np.ndarray, ...]:
+    """A group's means, SDs and correlations, the covariates' effects, and the group's nodes and table."""
+    scales, _, covariates, cells = integers(packed, SIZES)[:4]
+    pairs = scales * (scales - 1) // 2
+    width = 2 * scales + pairs + (scales + cells) * size
+    mine = vector[1 + covariates * scales + group * width :]
+    grid = mine[2 * scales + pairs : width].reshape((scales + cells, size))
+    effects = vector[1 : 1 + covariates * scales].reshape((covariates, scales))
+    return mine[:scales], mine[scales : 2 * scales], mine[2 * scales :], effects, grid[:scales], grid[scales:]
 
 
 @step
 def _integrate_group(values: Any, gradient: Any, packed: Any, group: int, report: np.ndarray) -> float:
     """The log likelihood of a group's persons. Adds its gradient, and fills their rows of any report."""
-    means, sds, effects, pairs, nodes, table = values
-    d_means, d_sds, d_effects, d_pairs, _, counts = gradient
-    (scales, size), sd, reporting = nodes.shape, sds[group], len(report) > 0
+    means, sd, pairs, effects, nodes, table = values
+    d_means, d_sd, d_pairs, d_effects, _, counts = gradient
+    (scales, size), reporting = nodes.shape, len(report) > 0
     precision, x, pair = np.empty((scales, scales)), np.empty(nodes.shape), 0
     for a in range(scales):
         precision[a, a] = sd[a] ** 2
         for b in range(a + 1, scales):
-            precision[a, b] = precision[b, a] = pairs[0, pair] * sd[a] * sd[b]
+            precision[a, b] = precision[b, a] = pairs[pair] * sd[a] * sd[b]
             pair += 1
         for q in range(size):
-            x[a, q] = nodes[a, q] - means[group, a]
+            x[a, q] = nodes[a, q] - means[a]
     determinant = _invert(precision)
     level = -0.5 * (math.log(determinant) + scales * LOG_2PI)
     for a in range(scales):
         spacing = nodes[a, 1] - nodes[a, 0]
         # A prior narrower than the spacing would be falsely high wherever a node met its peak.
-        if not (determinant > 0 and sd[a] > 0 and spacing**2 * precision[a, a] < 4):
+        if not (determinant > 0 and sd[a] > 0 and spacing**2 * precision[a, a] < 6):
             return -math.inf
         level += math.log(spacing)
     depth = size if scales > 2 else 1
@@ -245,12 +238,12 @@ def _integrate_group(values: Any, gradient: Any, packed: Any, group: int, report
         shift, mean = shifts[i - first], sums[i - first]
         for a in range(scales):
             pull = weights[i] * (dot(precision[a], mean) - tilts[i - first, a])
-            d_means[group, a] += pull
+            d_means[a] += pull
             for c in range(len(effects)):
                 d_effects[c, a] += pull * covariates[i * len(effects) + c]
             for b in range(a, scales):
                 products[a, b] += weights[i] * (shift[a] * (shift[b] - mean[b]) - mean[a] * shift[b])
-    _pull_covariance(precision, products, weights[first:last].sum(), sd, pairs[0], d_sds[group], d_pairs[0])
+    _pull_covariance(precision, products, weights[first:last].sum(), sd, pairs, d_sd, d_pairs)
     return result
 
 
@@ -299,10 +292,10 @@ def _pull_covariance(
 
 @Density
 def several_scales(parameters: Any, gradient: Any, packed: Any, report: Any) -> float:
-    """The first parameter is the number of nodes on a scale, and the others are those of `_parts`."""
+    """The parameters are the number of nodes on a scale, the effects, and then `_parts` group by group."""
     scales, groups, covariates, cells = integers(packed, SIZES)[:4]
     size = int(numba.carray(parameters, 1, np.float64)[0])
-    length = 1 + scales * (2 * groups + covariates + size) + scales * (scales - 1) // 2 + cells * size
+    length = 1 + covariates * scales + groups * (scales * (scales + 3) // 2 + (scales + cells) * size)
     values, slopes = numba.carray(parameters, length, np.float64), numba.carray(gradient, length, np.float64)
     for value in values:
         if not abs(value) < 1e100 or size**scales > _MAX_BLOCK:
@@ -311,6 +304,6 @@ def several_scales(parameters: Any, gradient: Any, packed: Any, report: Any) -> 
     table, result = numba.carray(report, (rows, 1 + MOMENTS * scales), np.float64), 0.0
     for group in range(groups):
         result += _integrate_group(
-            _parts(values, packed, size), _parts(slopes, packed, size), packed, group, table
+            _parts(values, packed, size, group), _parts(slopes, packed, size, group), packed, group, table
         )
     return result
