@@ -48,7 +48,7 @@ def score_table(model: ItemModel, p: Mapping[str, Any], nodes: Any) -> pt.Tensor
 
 def even_nodes(low: Any, high: Any, count: Any) -> pt.TensorVariable:
     """About `count` nodes over each range. The integral does not depend on them, so no gradient does."""
-    low, high = without_gradient(pt.stack([low, high])[..., None])
+    low, high = (without_gradient(end[..., None]) for end in (low, high))
     count = pt.ceil(count / LANES).astype("int64") * LANES
     return low + (high - low) * (pt.arange(count) / (count - 1))
 
