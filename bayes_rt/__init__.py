@@ -5,6 +5,7 @@ import logging
 import lazy_loader
 
 from .backend.cache_folder import ensure_writable as _ensure_writable_cache
+from .backend.collector import collector_paused as _collector_paused
 
 __version__ = "0.2.0"
 
@@ -16,4 +17,5 @@ logging.getLogger("pytensor.configdefaults").addFilter(
 )
 
 # PyMC takes seconds to load, so each name in __init__.pyi is imported when it is first used.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = _collector_paused()(_load)

@@ -23,7 +23,10 @@ def every_default(name):
         return brt.default_priors(name, trials, time_unit="ms", correct="acc", **parts)
     test = brt.persons_by_items(persons=4, items=2, categories=3, time_unit="s", groups=2)
     loadings = brt.default_priors(name, speed_loadings=True) if name == "hm" else {}
-    return loadings | brt.default_priors(name, test, covariates=pd.DataFrame({"z": [-1, 1, -1, 1]}))
+    options = {"hm": {"rapid_guessing": True, "guessing": True}, "bihm": {}}
+    if name in options:
+        loadings |= brt.default_priors(name, times="by_score", **options[name])
+    return loadings | brt.default_priors(name, test, covariates=pd.DataFrame({"z": [-1, 1, 0, 0.5]}))
 
 
 @pytest.mark.parametrize("name", BUILDERS)

@@ -35,7 +35,7 @@ def given(size, correlation, persons=5, builder=brt.pcm, **design):
     )
 
 
-# The grid serves the first three. A prior as thin as the fourth's, and four scales, are sampled by importance.
+# The grid serves the first three. A prior as thin as the fourth's, and four scales, need importance sampling.
 @pytest.mark.parametrize(
     ("size", "correlation", "builder", "tolerance"),
     [

@@ -75,7 +75,8 @@ def person_scores(
         Indexed by person, in input order.
 
         - ``ability`` (the posterior mean, EAP), ``ability_sd``, ``ability_lower``, ``ability_upper``, and
-          likewise ``speed`` and ``general``. The intervals follow the skew of the posterior.
+          likewise ``speed`` and ``general``. From `bihm` report ``overall_ability``, which joins ability and
+          the general factor as the scores load on them. The intervals follow the skew of the posterior.
         - ``wle``, ``wle_se``: Warm's weighted likelihood estimate, from the scores alone and without a prior,
           at the mean item parameters (in Bi-HM at general factor 0, so it takes in that factor's effect on
           the scores). NaN without answers.
