@@ -57,7 +57,7 @@ def exact_joint_prior(record, truth, names):
     if "corr_partial" in names:  # LKJ(2) in three dimensions, and the Jacobian from partial correlations
         total += np.log(np.linalg.det(correlations) / (3 * np.pi**2 / 16))
         total += 0.5 * np.log1p(-(truth["corr_partial"][:2] ** 2)).sum()
-    if effects := [truth[name] for name in names if name.startswith("subj_")]:
+    if effects := [truth[f"subj_{term}"] for term in record.data.groups[0].terms if f"subj_{term}" in names]:
         total += stats.multivariate_normal(cov=covariance).logpdf(np.column_stack(effects)).sum()
     if "item_Intercept" in names:
         total += stats.norm(0, truth["sd"][3]).logpdf(truth["item_Intercept"]).sum()
