@@ -21,6 +21,7 @@ SMALL = {
     "5_sample_size_plan": {"SIZES": [20, 40], "SIMULATIONS": 2},
     "6_equating": {"PERSONS": 300},
     "7_extending_a_model": {"PERSONS": 60, "SIMULATIONS": 3},
+    "8_results_section": {"PARTICIPANTS": 12, "ITEMS": 16},
 }
 each_notebook = pytest.mark.parametrize("name", [path.stem for path in RUNNER["NOTEBOOKS"]])
 
@@ -57,7 +58,7 @@ def executed(request):
     names = [item.callspec.params["name"] for item in tests if "executed" in item.fixturenames]
     cells = {name: [new_code_cell("%reset -f"), *made_small(name)] for name in names}
     notebook = new_notebook()
-    notebook.cells = [cell for own in cells.values() for cell in own]
+    notebook.cells = [cell for part in cells.values() for cell in part]
     RUNNER["execute"](notebook)
     return cells
 

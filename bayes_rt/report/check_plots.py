@@ -121,7 +121,11 @@ def plot_check(check: PredictiveCheck, *, statistics: str | Sequence[str] | None
     # Differences are few, so they are listed with the statistics of all the data.
     listed = table["statistic"].str.startswith("difference in") & (table["by"] != "")
     listed &= listed.sum() + (table["by"] == "").sum() <= _MOST_OVERALL
-    names = table["statistic"].where(~listed, table["statistic"] + ", " + table["by"] + ": " + table["level"])
+    plain = table["statistic"] + ", " + table["by"]
+    full = plain + ": " + table["level"]
+    names = table["statistic"].where(
+        ~listed, full.where((full.str.len() <= 68) | plain.duplicated(False), plain)
+    )
     overall = table.assign(statistic=names)[listed | (table["by"] == "")]
     parts = dict(list(table.drop(overall.index).groupby(["statistic", "by"], sort=False)))
     count = len(curves) + len(parts)

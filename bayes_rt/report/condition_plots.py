@@ -69,7 +69,7 @@ def _levels(
             alpha=0.3,
             markersize=6,
             markeredgewidth=0,
-            label=f"observed, each {style.label(person)}",
+            label=f"each {style.label(person, 14)}",
         )
     x = levels.get_indexer(pd.Index(cells[name])) + offset
     ends = cells[["mean", "lower", "upper"]].to_numpy().T
@@ -153,7 +153,7 @@ def plot_conditions(
     rows = cells_of(data, names[2:], {})[names[2:]].to_dict("records") or [{}]
     style.check_size(len(lines), _MOST_LINES, "colours", "by")
     style.check_size(len(rows) * len(shown), _MOST_PANELS, "panels", "by")
-    figure = style.canvas(2.9 * len(rows) + 0.5, min(style.WIDTH, 2.2 + 3.2 * len(shown)))
+    figure = style.canvas(2.9 * len(rows) + 0.5, min(style.WIDTH, 3.5 + 2.75 * len(shown)))
     axes = figure.subplots(len(rows), len(shown), squeeze=False, sharey="col")
     offsets = (np.arange(len(lines)) - (len(lines) - 1) / 2) * 0.3 / math.sqrt(len(lines))
     for column, quantity in zip(axes.T, shown, strict=True):
@@ -167,7 +167,7 @@ def plot_conditions(
         for ax, row in zip(column, rows, strict=True):
             for line, colour, offset in zip(lines, style.PALETTE, offsets, strict=False):
                 label = "".join(f"{style.label(name)} = {style.label(level)}" for name, level in line.items())
-                look = colour, f" {label or 'model'}, {prob:.0%} interval", offset
+                look = colour, f" {label or 'model'}", offset
                 chosen = _where(cells, row | line), _where(trials, row | line)
                 if len(chosen[1]) and at:
                     _curve(ax, *chosen, first, quantity, look)
@@ -179,5 +179,5 @@ def plot_conditions(
                 ylabel=style.label(quantity.label, 44),
                 title=style.label(title, 40),
             )
-    style.legend(figure, figure.axes)
+    style.legend(figure, figure.axes, f"Posterior means with {prob:.0%} intervals, and the data")
     return figure

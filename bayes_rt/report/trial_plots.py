@@ -11,6 +11,7 @@ from ..data import Trials, check_choice
 from ..data.columns import as_list
 from ..measurement.population import population_draws
 from ..measurement.summaries import DEFAULT_PROB, summarise
+from ..measurement.trials.conditions import Quantity
 from ..measurement.trials.tables import mixture_record
 from ..models.recipe import Arrays
 from ..models.record import likelihood_draws, pick, spaced
@@ -104,14 +105,14 @@ def plot_mixture(
     for row, (condition, trials) in zip(axes, conditions.items(), strict=True):
         expected = _components(data.take(trials), trial_family(record), draws, edges)
         for ax, (answer, codes) in zip(row, answers.items(), strict=True):
-            own = trials if data.correct is None else trials[np.isin(data.correct[trials], codes)]
-            counts = np.histogram(log_times[own], edges)[0]
+            shown = trials if data.correct is None else trials[np.isin(data.correct[trials], codes)]
+            counts = np.histogram(log_times[shown], edges)[0]
             states = expected[:, :, codes].sum(2)
             ax.stairs(counts, np.exp(edges), fill=True, color=style.PALE, label="observed")
             for n, (name, colour) in enumerate((("engaged", style.BLUE), ("guessing", style.ORANGE))):
                 style.band(ax, middles, summarise("n", states[:, n], prob), "n", colour, label=name)
             ax.plot(middles, states.sum(1).mean(0), "--", color=style.INK, linewidth=0.8, label="both")
-            ax.set_title(f"{style.label(condition, 44)}{answer} ({len(own):,})")
+            ax.set_title(f"{style.label(condition, 44)}{answer} ({len(shown):,})")
         row[0].set_ylabel("Trials")
     for ax in axes[-1]:
         style.log_axis(ax.xaxis)
@@ -126,19 +127,37 @@ def _caterpillars(tables: dict[str, pd.DataFrame], name: str, x: str) -> Figure:
     figure = style.canvas(2.6 * -(-len(tables) // columns))
     for place, (title, table) in enumerate(tables.items(), 1):
         ax = figure.add_subplot(-(-len(tables) // columns), columns, place)
-        own = table.sort_values(name).iloc[spaced(len(table), style.MAX_POINTS // 2)]
+        ranked = table.sort_values(name).iloc[spaced(len(table), style.MAX_POINTS // 2)]
         style.whiskers(
-            ax, [np.arange(len(own))], style.ends(own, name), markersize=3 if len(own) < 100 else 1
+            ax, [np.arange(len(ranked))], style.ends(ranked, name), markersize=3 if len(ranked) < 100 else 1
         )
         style.rule(ax, y=0)
         ax.set(title=style.label(title, 50), ylabel=x, xticks=[])
-        if len(own) <= 80 // columns:
+        if len(ranked) <= 80 // columns:
             ax.set_xticks(
-                range(len(own)), [style.label(level, 12) for level in own.index], rotation=90, size=6.5
+                range(len(ranked)), [style.label(level, 12) for level in ranked.index], rotation=90, size=6.5
             )
         else:
             ax.set_xlabel(f"{len(table):,} levels, in order")
     return figure
+
+
+def _cells(table: pd.DataFrame) -> Figure:
+    """The column with the most values runs along the axis, and the others make the panels."""
+    names = list(table.columns[: list(table).index("mean")])
+    if not names:
+        raise ValueError("This table has one cell and nothing to order. Make it with by= or within=.")
+    along, about = str(table[names].nunique().idxmax()), table.attrs
+    titles = [
+        ", ".join(f"{name}: {row[name]}" for name in names if name != along)
+        for row in table.to_dict("records")
+    ]
+    rows = table.rename(columns={"lower": "mean_lower", "upper": "mean_upper"}).set_index(along)
+    panels = {str(title) or along: part for title, part in rows.groupby(np.array(titles), sort=False)}
+    style.check_size(len(panels), MAX_PARAMETERS, "panels", "by")
+    return _caterpillars(
+        panels, "mean", style.label(Quantity(about["outcome"], about["statistic"], about["unit"]).label, 44)
+    )
 
 
 @style.plot
@@ -152,7 +171,7 @@ def plot_effects(
 
     Parameters
     ----------
-    source : fit, or the result of `group_effects` or `guessing_rates`
+    source : fit, or the result of `group_effects`, `guessing_rates`, `contrast` or `condition_means`
         A fit of any model gives a panel for each row of `population_table`, with the mean and interval under
         the draws. A table gives its levels in order, with their intervals.
     parameters : list, optional
@@ -171,6 +190,8 @@ def plot_effects(
         if "guessing_rate" in source:
             title = ", ".join(str(name) for name in source.index.names if name is not None)
             return _caterpillars({title: source}, "guessing_rate", "Guessing rate")
+        if "statistic" in source.attrs and "mean" in source:
+            return _cells(source)
         style.check_table(source, ["factor", "term", "level", "effect"], "group_effects or guessing_rates")
         terms = source.set_index("level").groupby(["factor", "term"], sort=False)
         return _caterpillars({f"{factor}: {term}": own for (factor, term), own in terms}, "effect", "Effect")

@@ -125,6 +125,8 @@ def test_the_plot_and_the_tables_show_these_cells(shifted, joint):
     np.testing.assert_allclose(drawn["o"], TABLE.T, atol=0.01)
     np.testing.assert_allclose(drawn["x"], trials.groupby(["b", "a"])["rt"].median().unstack())
     assert len(brt.plot_conditions(joint[1], ["w", "group"]).axes) == 3
+    each = brt.contrast(fit, "b", within="subj")
+    np.testing.assert_allclose(brt.plot_effects(each).axes[0].lines[0].get_ydata(), np.sort(each["mean"]))
     tables = brt.result_tables(fit, checks=False)
     medians = tables["contrasts"].query("statistic == 'median'").set_index("effect")["mean"]
     assert medians.to_dict() == pytest.approx({"a": 13.5, "b": 33.5, "a x b": -33}, abs=0.01)

@@ -132,7 +132,7 @@ def test_a_factor_states_both_hypotheses_and_the_prior():
     assert found.statement == (
         f"In the normal mixed model y ~ 1, the data are {exact:.3g} times as probable under "
         "H0 (Intercept = 0) as under H1 (Intercept ~ Normal(mu=0.3, sigma=2)): "
-        f"BF10 = {1 / exact:.3g}, with a Monte Carlo error of 0.0%."
+        f"BF10 = {1 / exact:.3g}, with a Monte Carlo error under 0.1%."
     )
     assert found.statement in repr(found)
 

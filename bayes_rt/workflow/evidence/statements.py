@@ -84,8 +84,9 @@ def statement(log_bf10: float, mcse: float, alternative: str, null: str, setting
     """A sentence for a paper."""
     sides = [f"H1 ({alternative})", f"H0 ({null})"]
     better, worse = sides if log_bf10 >= 0 else sides[::-1]
+    error = f"of {mcse:.1%}" if mcse >= 0.001 else "under 0.1%"
     subject = f"In {setting}, the data" if setting else "The data"
     return (
         f"{subject} are {factor_text(abs(log_bf10))} times as probable under {better} as under {worse}: "
-        f"BF10 = {factor_text(log_bf10)}, with a Monte Carlo error of {mcse:.1%}."
+        f"BF10 = {factor_text(log_bf10)}, with a Monte Carlo error {error}."
     )
