@@ -19,7 +19,7 @@ def ensure_writable() -> None:
     """Give this process and its workers a temporary folder, if PyTensor's own is closed to them."""
     flags = os.environ.get("PYTENSOR_FLAGS", "")
     stated = re.findall(r"base_compiledir=([^,]+)", flags)
-    local = sys.platform == "win32" and os.environ.get("LOCALAPPDATA")
+    local = os.environ.get("LOCALAPPDATA") if sys.platform == "win32" else None
     usual = Path(local, "PyTensor") if local else "~/.pytensor"
     folder = Path(os.path.expanduser(stated[-1].strip("'\"") if stated else usual)).absolute()  # noqa: PTH111
     if not (_is_writable(folder) and all(map(_is_writable, folder.glob("compiledir_*")))):

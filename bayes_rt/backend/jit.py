@@ -83,7 +83,7 @@ class CFunction:
         key: Callable[[Callable[..., Any], dict[str, Any]], str] | None = code_key,
     ) -> None:
         self.name = f"{function.__module__}.{function.__qualname__}"
-        self._compiled = CFunc(
+        self._compiled: Any = CFunc(
             function, (signature.args, signature.return_type), {}, dict(options), pipeline_class=_Outermost
         )
         if key is not None:

@@ -1,6 +1,7 @@
 """A key covers all that can change a result, and a cache that fails costs a compilation."""
 
 import os
+import pickle
 import subprocess
 import sys
 import textwrap
@@ -174,6 +175,10 @@ def test_another_process_compiles_what_this_one_will_need(tmp_path, monkeypatch)
     with compiling_aside([fresh]):
         pass
     assert not fresh.needs_compiling
+
+
+def test_a_density_reaches_a_worker_by_its_name():
+    assert pickle.loads(pickle.dumps(run_tape)) is run_tape
 
 
 def test_nutpie_takes_our_density_its_map_and_each_option():
