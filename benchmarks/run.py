@@ -18,10 +18,12 @@ import functions
 import point_estimates
 import sampling
 import scale
+import timed_models
 import waiting
 
 SECTIONS = {
     "sampling": sampling.CASES,
+    "timed": timed_models.CASES,
     "factors": factors.CASES,
     "waiting": waiting.CASES,
     "point_estimates": point_estimates.CASES,
