@@ -23,11 +23,11 @@ def normal_mean(prior_sd=1.0, noise=1.0):
 
 def test_p_values_of_uniform_ranks_are_uniform_and_the_band_agrees():
     ranks = np.random.default_rng(1).integers(100, size=(1000, 200))
-    p_values = np.array([uniformity_p_value(own, 100) for own in ranks])
+    p_values = np.array([uniformity_p_value(row, 100) for row in ranks])
     assert stats.kstest(p_values, "uniform").statistic < 0.06
     low, high = simultaneous_band(200, 100, 0.05)
     outside = np.array(
-        [((counts < low) | (counts > high)).any() for counts in (ecdf_counts(own, 100) for own in ranks)]
+        [((counts < low) | (counts > high)).any() for counts in (ecdf_counts(row, 100) for row in ranks)]
     )
     assert (outside == (p_values < 0.05)).mean() > 0.99
     assert uniformity_p_value(np.zeros(200, int), 100) < 1e-100

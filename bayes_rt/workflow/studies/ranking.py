@@ -1,5 +1,6 @@
 """One simulation of a calibration or recovery study: a fit to simulated data, set against the truth."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -40,15 +41,20 @@ class _Replication:
         self._fitted, self._simulator = Hypothesis(model), Simulator(generator)
         self._given, self._prob, self._compiled = given, prob, self._fitted.compiled
         example = self._simulator(np.random.default_rng(0), given)
-        own = Simulator(model)(np.random.default_rng(0))
-        _check_same_design(self._fitted.observations(own), self._fitted.observations(example))
+        fitted = Simulator(model)(np.random.default_rng(0))
+        _check_same_design(self._fitted.observations(fitted), self._fitted.observations(example))
         shapes = [
-            {name: value.shape for name, value in simulation.truth.items()} for simulation in (own, example)
+            {name: value.shape for name, value in simulation.truth.items()}
+            for simulation in (fitted, example)
         ]
         self._persons = [
-            name for name in own.truth if name not in model.named_vars or name in self._fitted.recipe.latent
+            name
+            for name in fitted.truth
+            if name not in model.named_vars or name in self._fitted.recipe.latent
         ]
-        self.shared = {name: value for name, value in own.truth.items() if shapes[1].get(name) == value.shape}
+        self.shared = {
+            name: value for name, value in fitted.truth.items() if shapes[1].get(name) == value.shape
+        }
         self.shared |= {name: self.shared[name][:_N_PERSONS] for name in self._persons if name in self.shared}
         if self._fitted.recipe.family is None:
             self._has_truth = set(self._compiled.names) <= set(self.shared)
@@ -60,7 +66,7 @@ class _Replication:
         else:
             self._has_truth = all(
                 np.shape(example.parameters.get(name, ())) == value.shape
-                for name, value in own.parameters.items()
+                for name, value in fitted.parameters.items()
             )
         if not self.shared:
             raise ValueError(
@@ -83,7 +89,7 @@ class _Replication:
             data |= {rv: simulation.observations[rv.name] for rv in model.observed_RVs}
             points = [simulation.truth, *(pick(variables, n) for n in range(N_RANKS - 1))]
             given = (data | {rv: np.asarray(point[rv.name]) for rv in model.free_RVs} for point in points)
-            values = np.array([sum(self._likelihood(own, np.random.default_rng(0))) for own in given])
+            values = np.array([sum(self._likelihood(point, np.random.default_rng(0))) for point in given])
         return values[0], values[1:]
 
     def _signs(self, run: Run, values: Arrays, leading_axes: int) -> Arrays:
@@ -127,7 +133,7 @@ class _Replication:
         ]
         verdict = run.verdict
         return outcome(verdict.problems, verdict.multimodal) | {
-            "ranks": np.hstack([np.ravel(own) for own in ranks]),
+            "ranks": np.hstack([np.ravel(rank) for rank in ranks]),
             "recovery": recovery,
         }
 
@@ -149,20 +155,20 @@ class _Replication:
 
     def quantities(self) -> list[str]:
         model = self._fitted.model
-        own = labelled(
+        arrays = labelled(
             model, {name: value for name, value in self.shared.items() if name not in self._persons}, ()
         )
         names = [
             [f"{name}[{n + 1}]" for n in range(len(value))]
             if name in self._persons
-            else element_names(own[name])
+            else element_names(arrays[name])
             for name, value in self.shared.items()
         ]
         return [name for group in names for name in group] + [LOG_LIKELIHOOD] * self._has_truth
 
 
 def against_truth(
-    model: pm.Model, generator: pm.Model | None, parameters: Any, prob: float, count: int
+    model: pm.Model, generator: pm.Model | None, parameters: Mapping[str, Any] | None, prob: float, count: int
 ) -> Study:
     """The study that calibration and recovery both read."""
     interval_ends(prob)

@@ -54,6 +54,6 @@ def simultaneous_band(n: int, n_ranks: int, alpha: float) -> tuple[np.ndarray, n
     """Limits for `ecdf_counts` that uniform ranks leave with a probability of about alpha."""
     lowest = np.log(alpha / (4 * n_ranks))
     log_level = optimize.bisect(
-        lambda own: _chance_of_leaving(n, n_ranks, np.exp(own)) - alpha, lowest, np.log(0.5), xtol=0.01
+        lambda level: _chance_of_leaving(n, n_ranks, np.exp(level)) - alpha, lowest, np.log(0.5), xtol=0.01
     )
     return _band(n, n_ranks, np.exp(log_level))
