@@ -19,7 +19,7 @@ import bayes_rt as brt
 from bayes_rt import Prior
 
 sys.path.append(str(HERE.parent / "tests"))
-from real_data import CROSSED, GIBSONWU_PRIORS, STAN_HM_PRIORS  # noqa: E402
+from real_data import CROSSED, GIBSONWU_PRIORS, STAN_HM_PRIORS
 
 ONE_CORE = {"cores": 1, "random_seed": 1, "progress": False}
 READING = {
@@ -63,7 +63,8 @@ def cost(plan, build, sizes, count, **options):
     plan(build, sizes[:1], n_simulations=1, **options, **ONE_CORE)
     result, cpu, _ = timed(plan, build, sizes, n_simulations=count, **options, **ONE_CORE)
     factors = len(getattr(result, "paths", result.simulations))
-    return f"{factors:,} factors in {cpu:.1f} CPU s, {cpu / factors:.3f} each; {result.table['failed'].sum()} failed"
+    failed = result.table["failed"].sum()
+    return f"{factors:,} factors in {cpu:.1f} CPU s, {cpu / factors:.3f} each; {failed} failed"
 
 
 @functools.cache
