@@ -12,13 +12,15 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.typing import ColorType
 from numpy.typing import ArrayLike
 
-from ..measurement.items.bank import ItemBank, ItemSource, item_bank
+from ..measurement.items.bank import ItemBank, ItemSource, fitted_bank, item_bank
 from ..measurement.items.item_fit import observed_means
 from ..measurement.items.tables import information
 from ..measurement.items.thresholds import step_thresholds
 from ..measurement.linking.constants import ability_grid
-from ..measurement.linking.forms import Names, pick_items
+from ..measurement.linking.forms import Names, items_by_scale, pick_items
+from ..measurement.scales import scale_names
 from ..measurement.summaries import DEFAULT_PROB, summarise
+from ..models.builders import item_model_of
 from ..models.record import item_model_draws, with_model
 from . import style
 
@@ -26,7 +28,11 @@ _DRAWS, _POINTS = 400, 49
 
 
 def _chosen(source: ItemSource, items: Names | None) -> ItemBank:
-    bank = item_bank(source, _DRAWS)
+    if isinstance(source, xr.DataTree):
+        # With several scales, each item is drawn against its own.
+        bank = fitted_bank(item_model_of(source), item_model_draws(source, _DRAWS))
+    else:
+        bank = item_bank(source, _DRAWS)
     return bank if items is None else bank.select(pick_items(items, bank.items))
 
 
@@ -53,7 +59,7 @@ def _item_panels(
     bank = _chosen(source, items)
     style.check_size(len(bank.items), style.MAX_PANELS, "items", "items")
     points = _abilities(source, bank, theta)
-    figure, axes = style.panels(bank.items, "Ability", y)
+    figure, axes = style.panels(bank.items, "Ability" + " on the item's scale" * bool(scale_names(source)), y)
     for ax in axes:
         ax.margins(x=0)
         ax.set_xlim(*ax.xaxis.get_major_locator().nonsingular(points[0], points[-1]))
@@ -192,16 +198,33 @@ def plot_information(
 ) -> Figure:
     """The information of the chosen items together, the standard error that it implies, and each item's own.
 
-    The arguments are those of `plot_category_curves`, with no limit on the items.
+    The arguments are those of `plot_category_curves`, with no limit on the items. Each scale gets a row.
     """
     source = with_model(source, model)
-    bank = _chosen(source, items)
-    points, figure = _abilities(source, bank, theta), style.canvas(3.3)
-    total, error, each = figure.subplots(1, 3)
+    parts: dict[str, tuple[ItemSource, Names | None]] = {"": (source, items)}
+    if isinstance(source, xr.DataTree) and scale_names(source):
+        parts = {scale: part for scale, part in items_by_scale(source, items).items() if part[1] != []}
+    figure = style.canvas(0.7 + 2.6 * len(parts))
+    for axes, (scale, (part, names)) in zip(
+        figure.subplots(len(parts), 3, squeeze=False), parts.items(), strict=True
+    ):
+        bank = _chosen(part, names)
+        few = len(parts) == 1 and len(bank.items) <= len(style.PALETTE)
+        _draw_information(axes, bank, _abilities(part, bank, theta), few, prob)
+        for ax in axes:
+            ax.set_xlabel(f"Ability: {style.label(scale)}" if scale else "Ability")
+        if few:
+            style.legend(figure, axes[2:])
+    return figure
+
+
+def _draw_information(
+    axes: Sequence[Axes], bank: ItemBank, points: np.ndarray, few: bool, prob: float
+) -> None:
+    total, error, each = axes
     table = information(bank, points, prob=prob)
     style.band(total, points, table, "information")
     style.band(error, points, table, "standard_error")
-    few = len(bank.items) <= len(style.PALETTE)
     tables = information(bank, points, per_item=True, prob=prob)
     for place, (name, curve) in enumerate(tables.groupby("item", sort=False)):
         if few:
@@ -210,11 +233,8 @@ def plot_information(
             )
         else:
             each.plot(points, curve["information"], color=style.BLUE, alpha=0.35, linewidth=0.7)
-    if few:
-        style.legend(figure, [each])
     titles = ("Test information", "Standard error of ability", "Item information")
-    for ax, title in zip(figure.axes, titles, strict=True):
-        ax.set(title=title, xlabel="Ability", ylim=(0, None))
+    for ax, title in zip(axes, titles, strict=True):
+        ax.set(title=title, ylim=(0, None))
     # Far from the items the error grows without bound, which would flatten the part that matters.
     error.set_ylim(0, min(error.get_ylim()[1], 5 * table["standard_error"].min()))
-    return figure

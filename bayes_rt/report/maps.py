@@ -1,5 +1,6 @@
 """Where items and persons lie."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -94,7 +95,8 @@ def plot_wright_map(
 
     The bars count the persons' posterior means, which are shrunk towards the middle. The line spreads each
     person over a normal curve with their posterior SD. An arrowhead marks a step beyond the axis. Raters come
-    last, from the most lenient to the most severe: each moves every threshold by their severity.
+    last, from the most lenient to the most severe: each moves every threshold by their severity. Several
+    scales come one below the other.
 
     Parameters
     ----------
@@ -120,27 +122,44 @@ def plot_wright_map(
         raters = rater_table(source, prob) if raters is None and read_record(source).data.raters else raters
         table = table if "step" in table else _thresholds_of_curves(source, table["item"], prob)
         check_choice("threshold", threshold, [name for name in _THRESHOLDS if name in table])
-    order = table.groupby("item", sort=False)[threshold].mean().sort_values(kind="stable").index
-    heights = [1.3] * (persons is not None) + [max(1.2, ROW_HEIGHT * len(order))]
+    by_scale = dict(list(table.groupby("scale", sort=False))) if "scale" in table else {"": table}
+    heights = []
+    for steps in by_scale.values():
+        heights += [1.3] * (persons is not None) + [max(1.2, ROW_HEIGHT * steps["item"].nunique())]
     heights += [] if raters is None else [max(0.6, ROW_HEIGHT * min(len(raters), _MOST_RATERS))]
     figure = style.canvas(sum(heights) + 0.3 + 0.3 * max(len(heights), 2))
     axes = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
-    steps = axes[int(persons is not None)]
-    _draw_steps(steps, table, threshold, order)
-    frame_rows(steps, len(order))
-    style.name_rows(steps, list(order))
-    steps.set_xlabel(f"Ability, and {threshold.replace('_', ' ').replace('thurs', 'Thurs')}")
+    panels = iter(axes)
+    for scale, steps in by_scale.items():
+        if persons is not None:
+            _draw_persons(next(panels), _on_scale(persons, str(scale)))
+        ax, order = (
+            next(panels),
+            steps.groupby("item", sort=False)[threshold].mean().sort_values(kind="stable").index,
+        )
+        _draw_steps(ax, steps, threshold, order)
+        frame_rows(ax, len(order))
+        style.name_rows(ax, list(order))
+        named = f"{style.label(scale)}: ability" if scale else "Ability"
+        ax.set_xlabel(f"{named}, and {threshold.replace('_', ' ').replace('thurs', 'Thurs')}")
     if raters is not None:
         style.check_table(raters, ["rater", "severity"], "rater_table")
-        _draw_raters(axes[-1], raters.sort_values("severity").iloc[spaced(len(raters), _MOST_RATERS)])
-    if persons is not None:
-        style.check_table(persons, ["ability", "ability_sd", "n_answered"], "person_scores")
-        _draw_persons(axes[0], persons[persons["n_answered"] > 0])
+        _draw_raters(next(panels), raters.sort_values("severity").iloc[spaced(len(raters), _MOST_RATERS)])
     limits = [limit for ax in axes for limit in ax.get_xlim()]
     for ax in axes:
         ax.set_xlim(min(limits), max(limits))
     style.legend(figure, axes)
     return figure
+
+
+def _on_scale(persons: pd.DataFrame, scale: str) -> pd.DataFrame:
+    """The persons with answers, and under the name ``ability`` their score on this scale."""
+    if f"ability_{scale}_lower" in persons:
+        persons = persons.assign(
+            ability=persons[f"ability_{scale}"], ability_sd=persons[f"ability_{scale}_sd"]
+        )
+    style.check_table(persons, ["ability", "ability_sd", "n_answered"], "person_scores")
+    return persons[persons["n_answered"] > 0]
 
 
 def _draw_raters(ax: Axes, raters: pd.DataFrame) -> None:
@@ -217,7 +236,8 @@ def plot_items(
 def plot_persons(source: xr.DataTree | pd.DataFrame, *, prob: float = DEFAULT_PROB) -> Figure:
     """Each person's ability against speed, and in Bi-HM both against the general factor.
 
-    Without times it shows how precisely each ability is known. Up to 40 persons, evenly spaced in ability,
+    With several scales it shows pairs of them, at most 15. Otherwise,
+    without times, it shows how precisely each ability is known. Up to 40 persons, evenly spaced in ability,
     show their intervals; beyond 2,000 the points become a map of their density. Posterior means correlate
     otherwise than the factors do, so read that correlation from `population_table`.
 
@@ -228,18 +248,23 @@ def plot_persons(source: xr.DataTree | pd.DataFrame, *, prob: float = DEFAULT_PR
         The probability of a fit's intervals.
     """
     table = person_scores(source, prob=prob) if isinstance(source, xr.DataTree) else source
-    style.check_table(table, ["ability", "ability_sd"], "person_scores")
-    names = {
+    style.check_table(table, [], "person_scores")
+    scales = [str(name) for name in table if str(name).startswith("ability_") and f"{name}_lower" in table]
+    style.check_table(table, scales or ["ability", "ability_sd"], "person_scores")
+    names = {name: style.label(name.removeprefix("ability_")) for name in scales} | {
         "ability": "Ability",
         "speed": "Speed",
         "general": "General factor",
         "ability_sd": "Posterior SD",
     }
     pairs = [("speed", "ability"), ("general", "ability"), ("general", "speed")]
-    pairs = [pair for pair in pairs if pair[0] in table] or [("ability", "ability_sd")]
-    figure = style.canvas(3.3) if len(pairs) > 1 else style.canvas(4, 6)
-    some = table.sort_values("ability").iloc[spaced(len(table), _MOST_CROSSES)]
-    for ax, (x, y) in zip(figure.subplots(1, len(pairs), squeeze=False)[0], pairs, strict=True):
+    pairs = [pair for pair in pairs if pair[0] in table] + list(itertools.combinations(scales, 2))[:15]
+    pairs = pairs or [("ability", "ability_sd")]
+    rows = -(-len(pairs) // 3)
+    figure = style.canvas(3.3 * rows) if len(pairs) > 1 else style.canvas(4, 6)
+    some = table.sort_values(scales[0] if scales else "ability").iloc[spaced(len(table), _MOST_CROSSES)]
+    for place, (x, y) in enumerate(pairs, 1):
+        ax = figure.add_subplot(rows, min(len(pairs), 3), place)
         style.cloud(ax, table[x], table[y])
         if y == "ability_sd":
             ax.set_ylim(0, 1.1 * table[y].max())

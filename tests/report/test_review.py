@@ -80,3 +80,34 @@ def test_a_users_function_gets_what_the_same_built_in_model_gets(tmp_path):
     np.testing.assert_allclose(*thresholds, atol=0.05)
     with pytest.raises(ValueError, match=r"item_model.*together"):
         brt.link(fit, twin)
+
+
+def test_each_scale_is_analysed_on_its_own_ability(tmp_path):
+    rng, group = np.random.default_rng(2), np.arange(1600) % 2
+    first, second = rng.multivariate_normal([0, 0], [[1, 0.3], [0.3, 1]], 1600).T
+    tables = {name: random_table(rng, ["pcm"] * 6, name, 2) for name in "ab"}
+    # The groups differ on the second scale alone, which on one common ability would be DIF.
+    frame = answers(rng, tables["a"], first).join(answers(rng, tables["b"], second + group))
+    data = brt.Responses.from_wide(frame.assign(group=group), scores=["a*", "b*"], group="group")
+    model = brt.pcm(data, scales={"A": "a*", "B": "b*"})
+    fit = brt.sample(model, draws=300, chains=2, random_seed=1, progress=False)
+    results = brt.result_tables(fit, checks=False)
+    assert set(results["dif"].grade) == {"A"} and results["dif"].scale.tolist() == list("AAAAAABBBBBB")
+    assert results["item_fit"].infit_t.abs().max() < 3 and len(results["local_dependence"]) == 30
+    table = brt.score_table(fit, frame.assign(group=group), items="b*")
+    pd.testing.assert_frame_equal(table, results["score_table"].query("scale == 'B'").reset_index(drop=True))
+    wle = table.wle[frame.filter(like="b").sum(axis=1)]
+    np.testing.assert_allclose(wle, results["persons"].wle_B, atol=1e-3)
+    figure = brt.plot_wright_map(fit)
+    assert [{text.get_text()[0] for text in ax.get_yticklabels()} for ax in figure.axes[1::2]] == [
+        {"a"},
+        {"b"},
+    ]
+    brt.write_report(fit, tmp_path / "report.html", tables=results)
+    for source in (fit, results["items"]):
+        with pytest.raises(ValueError, match="scales"):
+            brt.link(source, source)
+    assert (
+        pytest.approx(0, abs=0.02)
+        == brt.link(brt.one_scale(fit, "B"), results["items"].query("scale == 'B'")).B
+    )

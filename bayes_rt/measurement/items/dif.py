@@ -10,14 +10,17 @@ from scipy.special import ndtr, ndtri
 
 from ...data.limits import check_size
 from ...data.names import checked_keywords
+from ...models.builders import item_model_of
 from ...models.record import with_model
-from ..linking.forms import Names, pick_items
+from ..linking.forms import Names, items_by_scale, pick_items
 from ..linking.purification import purify
-from ..persons.answers import Scoring, prepare
+from ..persons.answers import prepare
+from ..scales import scale_names
 from ..summaries import DEFAULT_PROB, interval_ends
 from .engaged import engaged_answers
 from .group_curves import group_shifts
 from .item_fit import some_draws
+from .stacking import stacked
 
 # The ETS limits of 1 and 1.5 on the delta scale, in logits.
 GRADE_B, GRADE_C = 0.43, 0.64
@@ -65,7 +68,8 @@ def dif(
     Returns
     -------
     DataFrame
-        A row per ``item`` and ``group`` other than the reference, for the items that both answered.
+        A row per ``item`` and ``group`` other than the reference, for the items that both answered. With
+        several scales, each ``scale`` has anchors of its own.
 
         - ``contrast``, with _sd, _lower and _upper, in units of ability. Positive is harder for the group.
         - ``grade``: "C" from 0.64 with an interval clear of 0.43, "B" from 0.43 with an interval clear of 0,
@@ -80,23 +84,26 @@ def dif(
     interval_ends(prob)
     if not isinstance(fit, xr.DataTree):
         raise TypeError(f"Expected the fit of a test model, not {type(fit).__name__}.")
-    scoring = prepare(with_model(fit, model))
-    if len(scoring.data.group_labels) < 2:
+    labels = item_model_of(fit).population.groups
+    if len(labels) < 2:
         raise ValueError(
             "dif compares groups, and this fit has none. Read the data with group=, and fit again."
         )
-    table = contrasts(scoring, anchors, prob)
+    table = contrasts(with_model(fit, model), anchors, prob)
     if table.empty:
         raise ValueError(
-            f"No group shares two items with the reference group {scoring.data.group_labels[0]!r}. "
+            f"No group shares two items with the reference group {labels[0]!r}. "
             "Choose another with reference_group=."
         )
     return table
 
 
-def contrasts(scoring: Scoring, anchors: Names | None, prob: float) -> pd.DataFrame:
+def contrasts(fit: xr.DataTree, anchors: Names | None, prob: float) -> pd.DataFrame:
     """The table of `dif`, which is empty if no groups can be compared."""
-    scoring = engaged_answers(scoring)
+    if scale_names(fit):
+        parts = items_by_scale(fit, anchors).items()
+        return stacked({scale: contrasts(part, names, prob) for scale, (part, names) in parts}, "scale")
+    scoring = engaged_answers(prepare(fit))
     data, columns = scoring.data, scoring.model.columns
     item_of_version, items = pd.factorize(np.array(columns.base_items))
     owners, first_version = item_of_version[columns.item], np.unique(item_of_version, return_index=True)[1]

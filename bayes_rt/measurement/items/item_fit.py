@@ -14,6 +14,7 @@ from ..persons.answers import Answers, ByGroup, Scoring, prepare
 from ..persons.patterns import compact, score_moments
 from ..persons.score_posteriors import ScorePosteriors, score_posteriors
 from ..persons.wle import weighted_likelihood
+from ..scales import each_scale
 from ..summaries import DEFAULT_PROB, interval_ends
 from .adaptive_fit import follows_the_answers, multiplier_fit
 from .bank import ItemBank, ItemSource, fitted_bank
@@ -27,6 +28,7 @@ _NEGLIGIBLE_RMSD = 0.02
 
 
 @checked_keywords
+@each_scale
 @one_blas_thread()
 def item_fit(
     source: ItemSource,
@@ -85,7 +87,9 @@ def item_fit(
     scoring = engaged_answers(prepare(with_model(source, model), data, ability_mean, ability_sd, covariates))
     columns = scoring.model.columns
     estimated = _n_parameters(scoring) if data is None else np.zeros(len(columns.items), int)
-    table = mean_squares(scoring, columns.item).join(_shape_fit(scoring, columns.item, estimated))
+    table = mean_squares(residual_sums(scoring), columns.item).join(
+        _shape_fit(scoring, columns.item, estimated)
+    )
     return table.set_axis(pd.Index(columns.items, name="item"))
 
 
@@ -126,8 +130,8 @@ def _n_parameters(scoring: Scoring) -> np.ndarray:
     )
 
 
-def mean_squares(scoring: Scoring, owners: np.ndarray) -> pd.DataFrame:
-    """Infit and outfit of sets of columns, such as those of an item or a rater; `owners` numbers the sets."""
+def residual_sums(scoring: Scoring) -> np.ndarray:
+    """What the mean squares need, of shape (2, columns, 6): over the posterior, and at the WLE."""
     expected, plugged = np.zeros((2, len(scoring.bank.items), 6))
     for block in score_posteriors(scoring):
         by_item = np.split(block.counts(), block.grid.starts[1:-1])
@@ -138,11 +142,14 @@ def mean_squares(scoring: Scoring, owners: np.ndarray) -> pd.DataFrame:
         answered = (scores >= 0) & ~np.isnan(wle)
         moments = score_moments(scoring.bank.probabilities(item, wle[answered])[0])
         plugged[item] = _sums(scores[None, answered], np.ones((1, answered.sum())), *moments)
-    members = owners == np.arange(owners.max() + 1)[:, None]
-    columns = {"n_answered": members @ (scoring.data.scores >= 0).sum(0)}
-    return pd.DataFrame(
-        columns | _mean_squares(members @ expected, "") | _mean_squares(members @ plugged, "_at_wle")
-    )
+    return np.stack([expected, plugged])
+
+
+def mean_squares(sums: np.ndarray, owners: np.ndarray) -> pd.DataFrame:
+    """Infit and outfit of sets of columns, such as those of an item or a rater; `owners` numbers the sets."""
+    expected, plugged = (owners == np.arange(owners.max() + 1)[:, None]) @ sums
+    columns = {"n_answered": np.rint(expected[:, 4]).astype(int)}
+    return pd.DataFrame(columns | _mean_squares(expected, "") | _mean_squares(plugged, "_at_wle"))
 
 
 def _sums(
@@ -168,6 +175,7 @@ def _mean_squares(sums: np.ndarray, suffix: str) -> dict[str, np.ndarray]:
 
 
 @checked_keywords
+@each_scale
 @one_blas_thread()
 def observed_means(
     source: ItemSource,

@@ -17,6 +17,7 @@ from ...models.record import with_model
 from ..persons.answers import Answers, ByGroup, prepare
 from ..persons.patterns import compact
 from ..persons.score_posteriors import ScorePosteriors, score_posteriors
+from ..scales import each_scale
 from .bank import ItemSource
 from .engaged import engaged_answers
 from .posterior_covariance import covariance_factors
@@ -27,6 +28,7 @@ type Matrix = np.ndarray | sparse.csr_array
 
 
 @checked_keywords
+@each_scale
 @one_blas_thread()
 def local_dependence(
     source: ItemSource,
@@ -51,7 +53,8 @@ def local_dependence(
     raise it too, so a flag also needs the residuals themselves to go together. Read ``flag`` for whether
     there is dependence and ``q3_adjusted`` for its size, where 0.2 is commonly taken to matter.
 
-    With raters, a pair is two scores that one rater gave one person, so a halo shows as dependence.
+    With raters, a pair is two scores that one rater gave one person, so a halo shows as dependence. With
+    several scales, the pairs are those within a ``scale``.
 
     Parameters
     ----------

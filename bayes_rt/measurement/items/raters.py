@@ -5,10 +5,12 @@ import pandas as pd
 import xarray as xr
 
 from ...data import checked_keywords
-from ...models.record import item_model_draws
+from ...models.builders import item_model_of
+from ...models.record import item_model_draws, read_record
 from ..persons.answers import prepare
+from ..scales import scale_fits
 from ..summaries import DEFAULT_PROB, interval_ends, summarise
-from .item_fit import mean_squares
+from .item_fit import mean_squares, residual_sums
 
 
 @checked_keywords
@@ -37,14 +39,19 @@ def rater_table(fit: xr.DataTree, prob: float = DEFAULT_PROB) -> pd.DataFrame:
     interval_ends(prob)
     if not isinstance(fit, xr.DataTree):
         raise TypeError(f"Expected the fit of a test model, not {type(fit).__name__}.")
-    scoring = prepare(fit)
-    columns, scores = scoring.model.columns, scoring.data.scores
-    if columns.rater is None:
+    data = read_record(fit).data
+    if not (raters := item_model_of(fit).columns.raters):
         raise ValueError("This fit has no raters. Read the data with rater=, and fit again.")
-    by_rater = [scores[:, columns.rater == rater] for rater in range(len(columns.raters))]
-    squares = mean_squares(scoring, columns.rater)
+    by_rater = [data.scores[:, data.rater_of_column == rater] for rater in range(len(raters))]
+    scorings = [prepare(part) for part in scale_fits(fit).values()]
+    owners = [
+        raters.index(scoring.model.columns.raters[rater])
+        for scoring in scorings
+        for rater in np.asarray(scoring.model.columns.rater)
+    ]
+    squares = mean_squares(np.concatenate(list(map(residual_sums, scorings)), axis=1), np.array(owners))
     table = {
-        "rater": columns.raters,
+        "rater": raters,
         "n": squares["n_answered"],
         "n_persons": [(given >= 0).any(1).sum() for given in by_rater],
         "mean_score": [np.maximum(given, 0).sum() for given in by_rater] / squares["n_answered"],

@@ -13,17 +13,19 @@ from ...backend.threads import one_blas_thread
 from ...data import Responses, checked_keywords
 from ...data.limits import check_size
 from ...data.tests.item_tables import ItemTable, read_item_table
-from ...models.record import count_draws, with_model
-from ..linking.forms import Names, group_populations, pick_items
+from ...models.record import count_draws, read_record, with_model
+from ..linking.forms import Names, group_populations, items_by_scale, pick_items
 from ..persons.answers import Answers, Scoring, prepare
 from ..persons.mixing import enough_draws, thinned
 from ..persons.moments import grid_quantiles
 from ..persons.patterns import largest_information
 from ..persons.score_posteriors import score_posteriors
 from ..persons.wle import best_root, search_nodes
+from ..scales import scale_names
 from ..summaries import DEFAULT_PROB, interval_ends
 from .bank import ItemBank, ItemSource, fitted_bank, item_bank
 from .item_fit import items_at_mean
+from .stacking import stacked
 from .sum_scores import sum_probabilities
 
 # A draw costs about this many products for each node, item and score. Long tests mix fewer draws.
@@ -70,7 +72,8 @@ def score_table(
     Returns
     -------
     DataFrame
-        A row per ``raw_score``, and per ``group`` if there are groups, each with its own population.
+        A row per ``raw_score``, and per ``group`` if there are groups, each with its own population. With
+        several scales there is a table for each ``scale``, from its items alone.
 
         - ``n``: the persons who answered all these items and have this score.
         - ``percentile``: the percentage with a lower score, plus half of that with this one. Missing answers
@@ -87,6 +90,19 @@ def score_table(
     >>> score_table(items).loc[2, ["raw_score", "percentile", "ability", "wle"]].round(2).tolist()
     [2.0, 87.92, 0.74, 2.11]
     """
+    if isinstance(source, xr.DataTree) and scale_names(source):
+        answers = None if data is None else read_record(source).data.align(data)
+        by_scale = {
+            scale: score_table(
+                part,
+                answers and answers.take_items(np.isin(answers.items, read_record(part).data.items)),
+                items=names,
+                prob=prob,
+            )
+            for scale, (part, names) in items_by_scale(source, items).items()
+            if names != []
+        }
+        return stacked(by_scale, "scale")
     ends = np.array(interval_ends(prob))
     source = read_item_table(source) if isinstance(source, pd.DataFrame | str | os.PathLike) else source
     source = with_model(source, model)
@@ -104,9 +120,7 @@ def score_table(
         table.insert(1, "n", n)
         table.insert(2, "percentile", 100 * (shares.cumsum() - shares / 2))
         tables.append(table)
-    if not labels:
-        return tables[0]
-    return pd.concat(tables, keys=labels, names=["group"]).reset_index("group").reset_index(drop=True)
+    return stacked(dict(zip(labels, tables, strict=True)), "group") if labels else tables[0]
 
 
 def _nobody(source: ItemSource) -> Responses:

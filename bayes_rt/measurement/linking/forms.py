@@ -18,6 +18,7 @@ from ...parts.tests.columns import Columns
 from ...parts.tests.composition import ItemModel, Parameters
 from ...parts.tests.response_functions import PER_STEP
 from ..items.bank import ItemBank, ItemSource, check_max_draws, item_bank
+from ..scales import one_scale, scale_names
 
 # With fewer persons than this on one side of it, a step is placed by its prior as much as by the data.
 # In a small calibration one in fifty will do, since all its steps are uncertain.
@@ -88,6 +89,11 @@ def paired_forms(
         for name, source in sources.items()
     }
     for name, source in sources.items():
+        if isinstance(source, ItemTable) and len(scales := sorted(set(source.scales))) > 1:
+            raise ValueError(
+                f"The items of form {name!r} measure the scales {listing(scales)}, and each needs its "
+                "own link. Pass one scale's rows, or drop the column 'scale' if they were calibrated as one."
+            )
         if isinstance(source, xr.DataTree) and PER_STEP not in item_model_draws(source, 2):
             raise ValueError(
                 f"Form {name!r} is a fit of item_model, whose parameters cannot be put on another scale. Fit "
@@ -132,6 +138,16 @@ def pick_items(names: Names, valid: Iterable[str], kind: str = "item") -> list[s
         if name not in choices:
             raise unknown_name(kind, name, choices)
     return picked
+
+
+def items_by_scale(fit: xr.DataTree, names: Names | None) -> dict[str, tuple[xr.DataTree, list[str] | None]]:
+    """For each scale of a fit with several: its `one_scale`, and those of the named items that it has."""
+    picked = None if names is None else pick_items(names, read_record(fit).data.base_items)
+    parts = {scale: one_scale(fit, scale) for scale in scale_names(fit)}
+    return {
+        scale: (part, picked and [name for name in picked if name in read_record(part).data.base_items])
+        for scale, part in parts.items()
+    }
 
 
 def match_anchors(new: Form, reference: Form, anchors: Names | Mapping[str, str] | None) -> dict[str, str]:

@@ -8,9 +8,10 @@ from ...measurement.items import dif, local_dependence, score_tables
 from ...measurement.items.item_fit import item_fit, observed_means
 from ...measurement.items.raters import rater_table
 from ...measurement.items.tables import information, item_table
-from ...measurement.persons.answers import prepare
 from ...measurement.persons.person_fit import person_fit
 from ...measurement.persons.scores import person_scores
+from ...measurement.scales import each_scale
+from ...models.builders import item_model_of
 from ...models.record import read_record
 from .frames import Tables
 
@@ -18,8 +19,8 @@ from .frames import Tables
 def item_tables(fit: xr.DataTree, persons: pd.DataFrame | None, prob: float) -> Tables:
     """`persons` are the person scores, if they are at hand. A table past its size limit is left out."""
     persons = person_scores(fit, prob=prob) if persons is None else persons
-    scoring = prepare(fit)
-    data, steps = read_record(fit).data, int((scoring.model.columns.n_categories - 1).sum())
+    columns = item_model_of(fit).columns
+    data, steps = read_record(fit).data, int((columns.n_categories - 1).sum())
     tables = {
         "items": item_table(fit, prob),
         "persons": persons,
@@ -29,17 +30,13 @@ def item_tables(fit: xr.DataTree, persons: pd.DataFrame | None, prob: float) -> 
         "information": information(fit, prob=prob),
         "item_fit": item_fit(fit),
         "observed_means": observed_means(fit, prob=prob),
-        "person_fit": person_fit(fit),
+        "person_fit": each_scale(person_fit)(fit),
     }
-    if len(scoring.bank.items) <= local_dependence.MAX_COLUMNS:
+    if len(columns.labels) <= local_dependence.MAX_COLUMNS:
         tables["local_dependence"] = local_dependence.local_dependence(fit)
     if steps <= score_tables.MAX_RAW_SCORE:
         tables["score_table"] = score_tables.score_table(fit, prob=prob)
-    if (
-        len(data.group_labels) > 1
-        and steps <= dif.MAX_STEPS
-        and len(found := dif.contrasts(scoring, None, prob))
-    ):
+    if len(data.group_labels) > 1 and steps <= dif.MAX_STEPS and len(found := dif.contrasts(fit, None, prob)):
         tables["dif"] = found
     if data.options is not None:
         tables["distractors"] = distractors(data)
