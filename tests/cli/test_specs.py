@@ -37,14 +37,13 @@ def test_the_schema_names_the_real_functions_and_arguments():
         for name, keys in arguments.items()
         if "response" not in keys
     }
-    assert kinds.items() <= MODELS.items()
+    assert kinds == MODELS
     assert set(TRIAL_READING) <= set().union(*(arguments[name] for name in kinds if kinds[name] == "trials"))
     for name, kind in DESIGNS.items():
         assert ("persons" in keys_of(name)) == (kind == "test")
     for functions in FUNCTIONS.values():
         for name, keys in functions.items():
-            if name != "plan_sequential":
-                assert set(keys) - {"null", "reliability"} <= set(keys_of(name))
+            assert set(keys) <= set(keys_of(name))
 
 
 @pytest.mark.parametrize(
@@ -219,6 +218,7 @@ TIMED = TEST + 'time_unit = "s"\n'
         (TEST, 'name = "gpcm"\nguessing = true', "guessing"),
         (TEST + "groups = 2\n", 'name = "pcm"\nsplit_items = ["item1"]', "difficulty"),
         (TEST + "raters = 3\ncategories = 3\n", 'name = "grm"', "severity"),
+        (TEST, 'name = "pcm"\nscales = { a = ["item1", "item2"], b = ["item3", "item4"] }', "scale_corr"),
         (TIMED + "time_limit = { item1 = 18 }\n", 'name = "hm"\ntimes = "by_score"', "time_sd"),
         (TIMED, 'name = "hm"\nrapid_guessing = true', "guess"),
         (TRIALS, 'name = "mixed_model"\nformula = "acc ~ x + (1|subj)"\nfamily = "bernoulli"', "x"),
@@ -229,7 +229,7 @@ TIMED = TEST + 'time_unit = "s"\n'
             "shift",
         ),
     ],
-    ids=["3PL", "split", "raters", "by score", "rapid", "bernoulli", "shifted"],
+    ids=["3PL", "split", "raters", "scales", "by score", "rapid", "bernoulli", "shifted"],
 )
 def test_the_builders_options_work_from_a_spec(run, design, model, prior):
     result = run("fit", f"{design}[model]\n{model}\n[simulate]\nrandom_seed = 1\n", "--check")

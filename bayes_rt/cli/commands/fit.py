@@ -69,6 +69,6 @@ def run(spec: Spec, folder: Folder, settings: Mapping[str, Any]) -> bool:
         f"Converged, but the {failed} FAILED: see the report." if found.converged and failed else str(found)
     )
     folder.finish(outcome)
-    if failed:
+    if found.converged and failed:
         say(outcome)
     return found.converged
