@@ -5,6 +5,7 @@ search and diagnostics. A peer runs four chains as we do, or one where a chain t
 """
 
 import functools
+import json
 import os
 import shutil
 import tempfile
@@ -13,6 +14,7 @@ from pathlib import Path
 import arviz as az
 import numpy as np
 import nutpie
+import pytensor.tensor as pt
 import real_data
 from measuring import HERE, reference_data, timed
 from peers import textbook
@@ -142,7 +144,43 @@ def reading_study(subjects, items):
     )
 
 
+def sat12():
+    key = json.loads((reference_data() / "sat12_3pl.json").read_text())["key"]
+    return brt.Responses.from_wide(
+        (brt.read_table(reference_data() / "sat12.csv") == key) * 1, scores="Item*"
+    )
+
+
+def three_pl_case():
+    data = sat12()
+    peer = textbook.three_pl(data.scores.astype(int))
+    return beside(brt.gpcm(data, guessing=True), textbook=lambda: textbook.ess_per_cpu_second(peer))
+
+
+def own_function_case():
+    def response(ability, discrimination, difficulty):
+        logit = discrimination * (ability - difficulty)
+        return [-pt.softplus(logit), -pt.softplus(-logit)]
+
+    typed = brt.item_model(sat12(), response, priors=brt.default_priors("gpcm"))
+    return [f"item_model: {ours(typed)[1]}", f"gpcm: {ours(brt.gpcm(sat12()))[1]}"]
+
+
+def ratings():
+    frame = brt.read_table(reference_data() / "ratings.csv")
+    return brt.Responses.from_wide(frame, scores="k*", person="idstud", rater="rater")
+
+
+def questionnaire():
+    frame = brt.read_table(reference_data() / "bfi.csv")
+    return brt.Responses.from_wide(frame, scores="*", reverse=["A1", "C4", "C5", "E1", "E2"])
+
+
 CASES = {
+    "3PL, SAT12": three_pl_case,
+    "item_model, SAT12": own_function_case,
+    "raters, essays": on(brt.pcm, ratings),
+    "three scales, BFI": on(functools.partial(brt.pcm, scales={s: f"{s}*" for s in "ACE"}), questionnaire),
     "HM, chess": lambda: hm_case(chess()),
     "HM, 1,600 x 170": lambda: hm_case(timed_test(brt.hm, 1600, 170, seed=1)[0], LONG_CASE_CHAINS),
     "HM, censored chess": on(brt.hm, lambda: chess(30)),

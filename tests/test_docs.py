@@ -25,7 +25,7 @@ SMALLER = {
     "posterior_check": {"n_simulations": 100},
     "compare": {"max_refits": 0, "cores": 1},
     **dict.fromkeys(["calibrate", "calibrate_bayes_factor", "recovery"], FEW),
-    **dict.fromkeys(["plan_sample_size", "plan_precision"], FEW | {"n_simulations": 3}),
+    **dict.fromkeys(["plan_sample_size", "plan_sequential", "plan_precision"], FEW | {"n_simulations": 3}),
 }
 
 

@@ -71,7 +71,10 @@ def one_scale(fit: xr.DataTree, scale: str) -> xr.DataTree:
         {name: whole[name][..., kept] for name, kept in places.items() if name in whole}, whole.coords
     )
     attributes, groups = write_record(record, int(fit.attrs["random_seed"]))
-    groups |= {"posterior": xr.Dataset(coords=whole.coords), LIKELIHOOD_GROUP: parameters}
+    groups |= {
+        "posterior": xr.Dataset(coords={dim: fit["posterior"][dim] for dim in ("chain", "draw")}),
+        LIKELIHOOD_GROUP: parameters,
+    }
     part = xr.DataTree.from_dict(groups)
     part.attrs = fit.attrs | {"bayes_rt_model": attributes["bayes_rt_model"], "one_scale": scale}
     return part

@@ -10,3 +10,11 @@ MODELS = {
     "gpcm": lambda: brt.gpcm(rated()),
     "grm": lambda: brt.grm(rated()),
 }
+MODELS |= {
+    "3pl": lambda: brt.gpcm(brt.persons_by_items(persons=150, items=6), guessing=True),
+    "raters": lambda: brt.pcm(brt.persons_by_items(persons=60, items=3, categories=3, raters=4)),
+    "scales": lambda: brt.pcm(
+        brt.persons_by_items(persons=100, items=6, categories=3),
+        scales={"a": ["item1", "item2", "item3"], "b": ["item4", "item5", "item6"]},
+    ),
+}

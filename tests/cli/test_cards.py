@@ -3,10 +3,12 @@ import re
 
 import pandas as pd
 import pytest
+from contract_items import two_parameters
 
 import bayes_rt as brt
 from bayes_rt.models.builders import BUILDERS
 
+STANDARD = pd.DataFrame({"z": [-1, 1, -1, 1]})
 SECTIONS = ["Equations", "Identification", "Variables", "Default priors", "Options", "Limits", "References"]
 
 
@@ -21,12 +23,22 @@ def every_default(name):
     if name == "guessing_mixture":
         parts = {"engaged": "x + (x|subj)", "guess": "x", "engagement": "x2"}
         return brt.default_priors(name, trials, time_unit="ms", correct="acc", **parts)
+    if name == "item_model":
+        fixed = {"discrimination": 1, "difficulty": 0}
+        test = brt.persons_by_items(persons=4, items=2, groups=2)
+        return brt.default_priors(brt.item_model(test, two_parameters, priors=fixed, covariates=STANDARD))
     test = brt.persons_by_items(persons=4, items=2, categories=3, time_unit="s", groups=2)
-    loadings = brt.default_priors(name, speed_loadings=True) if name == "hm" else {}
-    options = {"hm": {"rapid_guessing": True, "guessing": True}, "bihm": {}}
-    if name in options:
-        loadings |= brt.default_priors(name, times="by_score", **options[name])
-    return loadings | brt.default_priors(name, test, covariates=pd.DataFrame({"z": [-1, 1, 0, 0.5]}))
+    rated = brt.persons_by_items(persons=4, items=2, raters=2)
+    scored = [((rated,), {"scales": {"a": "item1", "b": "item2"}})]
+    others = {
+        "hm": [((), {"speed_loadings": True, "times": "by_score", "rapid_guessing": True, "guessing": True})],
+        "bihm": [((), {"times": "by_score"})],
+        "gpcm": [*scored, ((), {"guessing": True})],
+    }
+    priors = {}
+    for arguments, options in [*others.get(name, scored), ((test,), {"covariates": STANDARD})]:
+        priors |= brt.default_priors(name, *arguments, **options)
+    return priors
 
 
 @pytest.mark.parametrize("name", BUILDERS)

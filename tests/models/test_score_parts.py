@@ -212,7 +212,7 @@ def test_split_items_are_recovered_and_preferred():
     np.testing.assert_allclose(
         brt.person_scores(table, data).ability, brt.person_scores(fits["split"]).ability, atol=0.02
     )
-    assert brt.compare(fits, random_seed=1).table.index[0] == "split"
+    assert brt.compare(fits, random_seed=1).index[0] == "split"
     assert brt.bayes_factor(*models.values(), random_seed=1).log_bf10 > 5
     for selection, message in (("item*", "every item"), ("itme2", "item2")):
         with pytest.raises(ValueError, match=message):

@@ -26,7 +26,7 @@ _POOLED = {
 def _three_parameters(ability: Any, discrimination: Any, intercepts: list[Any], guessing: Any) -> list[Any]:
     logit = discrimination * ability + intercepts[0]
     # The floor keeps an item without guessing finite far below its difficulty.
-    right = pt.maximum(guessing + (1 - guessing) * pt.sigmoid(logit), 1e-150)
+    right = (guessing + 1e-150) + (1 - guessing) * pt.sigmoid(logit)
     return [pt.log1p(-guessing) - pt.softplus(logit), pt.log(right)]
 
 

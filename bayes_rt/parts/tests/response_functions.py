@@ -100,10 +100,10 @@ class LogisticSteps(ResponseFunction):
 def _adjacent(ability: Any, discrimination: Any, intercepts: list[Any]) -> list[Any]:
     """The logit of a step is that of its score against the one below."""
     predictor = discrimination * ability
-    terms = list(itertools.accumulate((predictor + intercept for intercept in intercepts), initial=0.0))
-    top = functools.reduce(pt.maximum, terms)
-    normaliser = top + pt.log(pt.add(*(pt.exp(term - top) for term in terms)))
-    return [term - normaliser for term in terms]
+    logits = [predictor + intercept for intercept in intercepts]
+    # log(1 + e^a (1 + e^b (...))), from the inside out, never overflows.
+    normaliser = functools.reduce(lambda inner, logit: pt.softplus(logit + inner), reversed(logits), 0.0)
+    return list(itertools.accumulate(logits, initial=-normaliser))
 
 
 def _graded(ability: Any, discrimination: Any, intercepts: list[Any]) -> list[Any]:
