@@ -72,7 +72,9 @@ def one_scale(fit: xr.DataTree, scale: str) -> xr.DataTree:
     )
     attributes, groups = write_record(record, int(fit.attrs["random_seed"]))
     groups |= {
-        "posterior": xr.Dataset(coords={dim: fit["posterior"][dim] for dim in ("chain", "draw")}),
+        "posterior": xr.Dataset(
+            coords={dim: np.arange(fit["posterior"].sizes[dim]) for dim in ("chain", "draw")}
+        ),
         LIKELIHOOD_GROUP: parameters,
     }
     part = xr.DataTree.from_dict(groups)

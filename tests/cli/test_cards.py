@@ -31,7 +31,10 @@ def every_default(name):
     rated = brt.persons_by_items(persons=4, items=2, raters=2)
     scored = [((rated,), {"scales": {"a": "item1", "b": "item2"}})]
     others = {
-        "hm": [((), {"speed_loadings": True, "times": "by_score", "rapid_guessing": True, "guessing": True})],
+        "hm": [
+            ((), {"speed_loadings": True}),
+            ((), {"times": "by_score", "rapid_guessing": True, "guessing": True}),
+        ],
         "bihm": [((), {"times": "by_score"})],
         "gpcm": [*scored, ((), {"guessing": True})],
     }
