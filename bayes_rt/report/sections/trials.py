@@ -7,7 +7,7 @@ import xarray as xr
 
 from ...models.record import read_record
 from ..condition_plots import plot_conditions, plotted_columns
-from ..page import Block, picture, table
+from ..page import Block, picture, status, table
 from ..tables import Tables
 from ..trial_plots import plot_effects, plot_mixture
 
@@ -17,7 +17,11 @@ def _guessing(fit: xr.DataTree, tables: Tables, prob: float) -> Iterator[Block]:
         "The curves are the trials that the model expects from each state. Their sum should follow the bars."
     )
     yield picture("Times by condition and accuracy", plot_mixture(fit, prob=prob), caption)
-    rates, trials = tables["guessing_rates"], tables["guess_probabilities"]
+    rates = tables["guessing_rates"]
+    if "note" in rates:
+        yield status("unsure", "No guessing rate", rates["note"])
+        return
+    trials = tables["guess_probabilities"]
     for factor, rows in rates.groupby("factor", sort=False):
         if len(rows) > 1:
             figure = plot_effects(rows.set_index("level").rename_axis(str(factor)))

@@ -17,6 +17,9 @@ def trial_tables(fit: xr.DataTree, record: Record, prob: float, seed: int) -> Ta
         tables["group_effects"] = group_effects(fit, prob=prob, random_seed=seed)
     if trial_family(record).guesses:
         guesses = guess_probabilities(fit)
+        if guesses.attrs["note"]:
+            unknown = pd.DataFrame({"guessing_rate": [float("nan")], "note": [guesses.attrs["note"]]})
+            return tables | {"guessing_rates": unknown}
         tables["guess_probabilities"] = guesses.rename_axis(guesses.index.name or "row")
         rates = {name: guessing_rates(fit, name, prob=prob, random_seed=seed) for name in factors}
         rates = rates or {"trials": guessing_rates(fit, prob=prob, random_seed=seed)}

@@ -48,7 +48,7 @@ def trial_measure(data: Trials, requested: Sequence[Split] = ()) -> Measure:
     limit = data.time_limit
 
     def shares(label: str, values: np.ndarray, counted: np.ndarray) -> Iterator[Statistic]:
-        yield Statistic(label, values[counted].mean(), step=1 / len(values))
+        yield Statistic(label, np.divide(values[counted].sum(), counted.sum()), step=1 / len(values))
         for split in splits.values():
             yield from shares_by(label, values, split, counted)
 
