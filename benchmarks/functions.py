@@ -2,6 +2,8 @@
 
 The small input runs on an empty compile cache, so its first calls compile. The large one runs in a new
 process on that cache. Peak memory is the process's during the two calls. All data are simulated.
+
+    python benchmarks/functions.py large programmes    # one size, and some of the parts
 """
 
 import io
@@ -11,7 +13,9 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+import pytensor.tensor as pt
 from measuring import HERE, in_new_process, timed
 from real_data import CROSSED
 from simulated import rating_scale, timed_test
@@ -37,14 +41,24 @@ GUESSES |= {"engaged_sigma": 0.25, "guess_sigma": 0.4}
 
 # The functions that take one earlier result and nothing else.
 OF_RESULT = {
-    "hm": "default_priors draw_parameters prior_check",
+    "hm": "default_priors prior_table draw_parameters prior_check",
     "sample hm": "verdict item_table population_table information person_scores reliability log_likelihood "
     "item_fit person_fit local_dependence observed_means posterior_check prior_sensitivity result_tables "
-    "plot_persons plot_items",
+    "plot_persons plot_items time_fit time_contribution",
     "sample bihm": "person_scores item_fit person_fit local_dependence observed_means",
     "sample gpcm": "item_table plot_category_curves plot_cumulative_curves plot_expected_scores "
-    "plot_wright_map plot_information",
-    "sample mixed_model": "group_effects group_effect_draws posterior_check plot_effects",
+    "plot_wright_map plot_information score_table",
+    "sample 3pl": "item_table person_scores item_fit posterior_check",
+    "sample item_model": "item_table person_scores",
+    "sample groups": "dif plot_dif",
+    "sample raters": "rater_table person_scores",
+    "sample scales": "person_scores",
+    "sample times by score": "person_scores posterior_check",
+    "sample rapid guessing": "person_scores guess_probabilities",
+    "sample bernoulli": "group_effects posterior_check",
+    "sample joint_model": "group_effects posterior_check",
+    "sample mixed_model": "group_effects group_effect_draws posterior_check plot_effects "
+    "condition_means plot_conditions",
     "sample guessing_mixture": "guess_probabilities guessing_rates posterior_check plot_mixture",
     "link": "equate linked_items group_means plot_link plot_conversion",
     "posterior_check of hm": "plot_check",
@@ -71,9 +85,9 @@ class Clock:
 
         name = f"{function.__name__} {of}".strip()
         Path("/proc/self/clear_refs").write_text("5")  # starts the peak anew
-        (result, _, first), (_, _, second) = timed(call), timed(call)
+        (result, _, first), (_, cpu, second) = timed(call), timed(call)
         peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-        print(f"{name}: {first:.2f} s, then {second:.2f} s; {peak:.0f} MB", flush=True)
+        print(f"{name}: {first:.2f} s, then {second:.2f} s ({cpu:.2f} CPU s); {peak:.0f} MB", flush=True)
         self.results[name] = result
         for later in OF_RESULT.get(name, "").split():
             self(getattr(brt, later), result, of=f"of {name.removeprefix('sample ')}")
@@ -90,6 +104,11 @@ def timed_tests(clock, size, folder):
     fits = {
         name: clock(brt.sample, clock(getattr(brt, name), data), of=name, **SHORT) for name in ("hm", "bihm")
     }
+    for name, option in {
+        "times by score": {"times": "by_score"},
+        "rapid guessing": {"rapid_guessing": True},
+    }.items():
+        clock(brt.sample, brt.hm(data, **option), of=name, **SHORT)
     clock(brt.save, fits["hm"], folder / "fit.nc", overwrite=True)
     clock(brt.load, folder / "fit.nc")
     clock(brt.dependence, fits["bihm"], fits["hm"])
@@ -113,6 +132,49 @@ def rated_tests(clock, size, folder):
     clock(brt.reported_scores, clock(brt.linked_scores, link, brt.person_scores(other)), 10, 50)
 
 
+def two_parameters(ability, discrimination, difficulty):
+    eta = discrimination * (ability - difficulty)
+    return [-pt.softplus(eta), -pt.softplus(-eta)]
+
+
+def programmes(clock, size, folder):
+    frame = rating_scale(brt.gpcm, size.persons, size.items, 2, seed=1)[0].to_frame().filter(like="item")
+    data, names, turn = brt.Responses.from_wide(frame, scores="item*"), list(frame), np.arange(size.persons)
+    clock(brt.sample, brt.gpcm(data, guessing=True), of="3pl", **SHORT)
+    model = clock(brt.item_model, data, two_parameters, priors=brt.default_priors("gpcm"))
+    clock(brt.sample, model, of="item_model", **SHORT)
+    halves = {"first": names[::2], "second": names[1::2]}
+    clock(brt.one_scale, clock(brt.sample, brt.gpcm(data, scales=halves), of="scales", **SHORT), "first")
+    grouped = brt.Responses.from_wide(frame.assign(group=turn % 2), scores="item*", group="group")
+    clock(brt.sample, brt.gpcm(grouped), of="groups", **SHORT)
+    long = frame.reset_index(names="id").melt("id")
+    long["rater"] = np.random.default_rng(1).integers(8, size=len(long))
+    rated = brt.Responses.from_long(long, person="id", item="variable", score="value", rater="rater")
+    clock(brt.sample, brt.pcm(rated), of="raters", **SHORT)
+    options = frame.astype(int).where(frame == 1, (2 + turn % 3)[:, None] + 0 * frame)
+    keyed = brt.Responses.from_wide(options, scores="item*", key=[1] * size.items)
+    clock(brt.distractors, keyed)
+    clock(brt.plot_distractors, keyed)
+
+
+def accuracies(clock, size, folder):
+    design = brt.latin_square(subjects=size.subjects, items=size.items, conditions=CONDITIONS)
+    formulas = {"time": "rt ~ x + (x|subj) + (1|item)", "accuracy": "acc ~ x + (1|subj)", "time_unit": "ms"}
+    truth = {
+        "time_Intercept": 6,
+        "time_x": 0.05,
+        "accuracy_Intercept": 1,
+        "accuracy_x": 0.5,
+        "sigma": 0.4,
+        "sd": 0.2,
+    }
+    trials = brt.simulate(brt.joint_model(design, **formulas), truth, random_seed=1)
+    clock(brt.sample, clock(brt.joint_model, trials, **formulas), of="joint_model", **SHORT)
+    model = brt.mixed_model(CROSSED.replace("rt", "acc"), trials, family="bernoulli")
+    clock(brt.contrast, clock(brt.sample, model, of="bernoulli", **SHORT), "x")
+    clock(brt.bayes_factor, model, NULL, of="bernoulli", random_seed=1)
+
+
 def experiments(clock, size, folder):
     def build(subjects, priors):
         design = brt.latin_square(subjects=subjects, items=size.items, conditions=CONDITIONS)
@@ -133,6 +195,7 @@ def experiments(clock, size, folder):
     clock(brt.calibrate_bayes_factor, model, NULL, **STUDY)
     plan = {"sampling_priors": EXPECTED, **STUDY}
     clock(brt.plan_sample_size, build, [size.subjects], null=NULL, **plan)
+    clock(brt.plan_sequential, build, [size.subjects // 2, size.subjects], null=NULL, **plan)
     clock(brt.plan_precision, build, [size.subjects], parameter="x", width=0.1, **plan)
 
 
@@ -145,11 +208,16 @@ def mixtures(clock, size, folder):
     clock(brt.write_report, fit, folder / "report.html", of="of guessing_mixture", overwrite=True)
 
 
-def measure(size):
+PARTS = {
+    part.__name__: part for part in (timed_tests, rated_tests, programmes, experiments, accuracies, mixtures)
+}
+
+
+def measure(size, *parts):
     clock = Clock()
     with tempfile.TemporaryDirectory() as folder:
-        for part in (timed_tests, rated_tests, experiments, mixtures):
-            part(clock, size, Path(folder))
+        for part in parts or PARTS:
+            PARTS[part](clock, size, Path(folder))
     functions = {name for name in brt.__all__ if name[0].islower()}
     print(f"not covered: {sorted(functions - {name.split()[0] for name in clock.results}) or 'none'}")
 
@@ -187,4 +255,4 @@ def commands():
 CASES = {"library": library, "commands": commands}
 
 if __name__ == "__main__":
-    measure(SIZES[sys.argv[1]])
+    measure(SIZES[sys.argv[1]], *sys.argv[2:])

@@ -15,7 +15,6 @@ from pytensor.link.c.op import COp
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.type import RandomType
 
-from .graph_keys import digest as digest
 from .named_axes import lowered_node, needs_lowering
 
 # The function from a node's inputs to its outputs.

@@ -60,13 +60,15 @@ def test_a_users_model_gets_its_closed_form_posterior():
     assert fit.sample_stats["n_steps"].mean() < 8
 
 
-@pytest.mark.parametrize("shape", [1.5, 40.0])
-def test_long_runs_have_no_bias(shape):
+@pytest.mark.parametrize(("shape", "steps"), [(1.5, None), (40.0, 3), (40.0, 1)])
+def test_long_runs_have_no_bias(shape, steps, monkeypatch):
     """The log of a gamma variable is skewed at shape 1.5, and at 40 normal enough for short trajectories."""
+    if steps == 1:
+        monkeypatch.setattr(sampler, "_MANY_BYTES", 0)
     with pm.Model() as model:
         pm.Gamma("x", pm.Data("shape", shape), 1.0, shape=2)
-    fit = brt.sample(model, draws=10_000, target_accept=None if shape > 10 else 0.95, random_seed=1)
-    assert (fit.sample_stats["n_steps"] == 3).all() == (shape > 10)
+    fit = brt.sample(model, draws=10_000, target_accept=None if steps else 0.95, random_seed=1)
+    assert steps is None or (fit.sample_stats["n_steps"] == steps).all()
     uniform = stats.gamma(shape).cdf(fit.posterior["x"].values)
     assert uniform.mean() == pytest.approx(1 / 2, abs=0.004)
     assert uniform.var() == pytest.approx(1 / 12, rel=0.015)

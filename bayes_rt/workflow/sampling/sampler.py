@@ -38,6 +38,8 @@ _PILOT_WARM_UP, _PILOT_DEPTH = 60, 5
 # On a normal posterior a quarter of an orbit gives an independent draw, and three steps reach that far.
 # NUTS would take seven, to the far side, where the squares of the draws (and so R-hat) are slow to mix.
 _QUARTER_ORBITS = Tuning(target_accept=0.65, warm_up=50, max_step=0.9, max_depth=4, length=2.2)
+# Large data can leave so little misfit in all parameters together that one step reaches as far.
+_MANY_BYTES, _TINY_MISFIT, _SINGLE_STEP = 300_000, 0.2, 1.5
 # With many parameters, longer steps diverge in some tail.
 _MANY, _SHORT_STEP = 60, 0.7
 # The most by which a finer grid may move the log densities of some draws against each other.
@@ -215,6 +217,8 @@ def _first_run(
     gap = max((misfit(posterior, mode.gaussian, rng) for mode in heavy), default=math.nan)
     if len(heavy) == 1 and _is_nearly_normal(gap, posterior.size) and settings.target_accept is None:
         tuning = replace(_QUARTER_ORBITS, warm_up=settings.tune or _QUARTER_ORBITS.warm_up)
+        if posterior.bytes_read > _MANY_BYTES and gap * posterior.size < _TINY_MISFIT:
+            tuning = replace(tuning, max_step=_SINGLE_STEP)
     for bound in (_POOR_FIT, *[_VERY_POOR_FIT] * (_MOST_PILOTS - 1)):
         if gap > bound:
             tuning = replace(tuning, target_accept=settings.target_accept or _CAUTIOUS_RATE)
