@@ -22,6 +22,7 @@ from .statistics import (
 TIME_ACCURACY = "time-accuracy residual correlation"
 SCORE_BY_TIME = "score by residual time"
 TIME_BY_SUCCESS = "correlation of residual time and mean score"
+FASTEST_SCORES = "score of the fastest 5% of responses, less their items' mean"
 WEAKEST_ON_HARD = "proportion correct of the weakest fifth on hard items"
 BEND_ON_HARD = "upward bend of the log odds on hard items"
 
@@ -150,6 +151,10 @@ def _time_statistics(data: Responses, times: np.ndarray, cells: _Cells, both: _C
         yield Statistic(TIME_ACCURACY, both.correlations(scores, lateness), "item", items)
         fifths = fifths_of(lateness[both.seen])
         yield means(SCORE_BY_TIME, shares[both.seen], fifths, "fifth of responses", FIFTHS)
+        # Guesses crowd into the fastest few, so among a whole fifth they can go unseen.
+        haste = both.centred(log_times * both.weights)[both.seen]
+        fastest = both.centred(shares)[both.seen][haste <= np.quantile(haste, 0.05)]
+        yield Statistic(FASTEST_SCORES, fastest.mean(), step=1 / len(fastest))
         # A factor that raises all scores alike leaves no trace in their residuals, but shows here.
         by_success = both.correlations(success[:, None] * both.weights, lateness)
         yield Statistic(TIME_BY_SUCCESS, by_success, "item", items)
@@ -178,15 +183,17 @@ def _next_steps(failed: set[str], draws: Arrays) -> Iterator[tuple[str, list[str
 
     general = draws.get("general_time_loading")
     of_hm = general is None
-    if failed & {TIME_ACCURACY, SCORE_BY_TIME, TIME_BY_SUCCESS}:
+    if failed & {TIME_ACCURACY, SCORE_BY_TIME, FASTEST_SCORES, TIME_BY_SUCCESS}:
         steps = []
-        if failed & {TIME_ACCURACY, SCORE_BY_TIME}:
+        if failed & {TIME_ACCURACY, SCORE_BY_TIME, FASTEST_SCORES}:
             steps += unused(
                 {"time_shift": 'times="by_score" (wrong answers take another time than right ones)'}
             )
-        if SCORE_BY_TIME in failed:
+        if failed & {SCORE_BY_TIME, FASTEST_SCORES}:
             where = "" if of_hm else " in hm"
-            steps += unused({"engagement": f"rapid_guessing=True{where} (the fastest responses are guesses)"})
+            steps += unused(
+                {"engagement": f"rapid_guessing=True{where} (if the fastest responses are too often wrong)"}
+            )
         if general is None:
             steps.append("Bi-HM, bayes_rt.bihm(data) (the link between the two differs by item)")
         elif (general == general[:, :1]).all():
