@@ -124,12 +124,20 @@ def test_shifts_by_score_are_recovered(by_score):
 
 
 def test_the_contribution_of_times_is_the_difference_of_two_scorings(by_score):
-    fit, _, truth = by_score
+    fit = by_score[0]
     table, data = brt.time_contribution(fit, max_draws=20), read_record(fit).data
     np.testing.assert_allclose(table["ability"], brt.person_scores(fit, max_draws=20)["ability"])
     untimed = data.with_outcomes(np.where(data.times >= 40, -1, data.scores), np.nan * data.times)
     alone = brt.person_scores(brt.item_table(fit), untimed)
     np.testing.assert_allclose(table["ability_without_times"], alone["ability"], atol=0.03)
+
+
+def test_the_gain_in_precision_is_the_gain_against_the_truth():
+    model = brt.hm(brt.persons_by_items(persons=2000, items=8, time_unit="s"))
+    chosen = {name: value for name, value in BY_SCORE.items() if not name.endswith("_raw")}
+    truth = brt.draw_parameters(model, chosen, random_seed=1)
+    fit = brt.sample(brt.hm(as_responses(brt.simulate(model, truth, random_seed=2))), **QUICK)
+    table = brt.time_contribution(fit, max_draws=20)
     errors = [np.mean((table[name] - truth["ability"]) ** 2) for name in ("ability_without_times", "ability")]
     assert table.attrs["summary"]["precision_gain"] == pytest.approx(errors[0] / errors[1] - 1, abs=0.08)
 

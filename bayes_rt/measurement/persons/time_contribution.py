@@ -25,7 +25,8 @@ def time_contribution(
     """How much the times add to the precision of each person's ability, and how far they move it.
 
     Each person is scored twice under the same fit: with the times, and as if none had been recorded. A
-    score that a time-out hides is left out of both. For `bihm` the ability is ``overall_ability``.
+    score that a time-out hides then counts as missing at random, so with many time-outs the SD without times
+    is somewhat too small, and so is the gain. For `bihm` the ability is ``overall_ability``.
 
     Parameters
     ----------
