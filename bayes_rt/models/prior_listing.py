@@ -34,7 +34,7 @@ def prior_text(prior: Prior | Numbers) -> str:
 
 def element_labels(model: pm.Model, name: str) -> list[str]:
     """The labels of a vector's elements; none for a scalar, or for what is no variable of the model."""
-    dims = model.named_vars_to_dims.get(name) or ()
+    dims = list(model.named_vars_to_dims.get(name) or ())
     return [str(label) for label in model.coords[dims[0]]] if len(dims) == 1 else []
 
 

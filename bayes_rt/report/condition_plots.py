@@ -1,6 +1,7 @@
 """Each condition's predicted mean or median, beside the data."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -73,7 +74,7 @@ def _levels(
         )
     x = levels.get_indexer(pd.Index(cells[name])) + offset
     ends = cells[["mean", "lower", "upper"]].to_numpy().T
-    ax.vlines(x, *ends[1:], colour, linewidth=2.2)
+    ax.vlines(x, ends[1], ends[2], colour, linewidth=2.2)
     ax.plot(x, ends[0], "o-" if len(levels) <= 12 else "o", color=colour, markersize=5, label=label)
     seen = _observed(data, trials, [name], quantity)
     ax.plot(
@@ -157,7 +158,7 @@ def plot_conditions(
     axes = figure.subplots(len(rows), len(shown), squeeze=False, sharey="col")
     offsets = (np.arange(len(lines)) - (len(lines) - 1) / 2) * 0.3 / math.sqrt(len(lines))
     for column, quantity in zip(axes.T, shown, strict=True):
-        options = {
+        options: dict[str, Any] = {
             "statistic": quantity.statistic,
             "outcome": quantity.outcome,
             "prob": prob,

@@ -208,7 +208,10 @@ def test_the_times_only_mixture_against_one_lognormal():
     means = np.array([averages() for _ in range(batches)])
     error = np.hypot(*(means.std(0) / means.mean(0))) / np.sqrt(batches)
     frame = pd.DataFrame({"rt": np.exp(log_times[:, 0])})
-    models = brt.guessing_mixture(frame, time_unit="ms"), brt.mixed_model("rt ~ 1", frame, time_unit="ms")
+    models = (
+        brt.guessing_mixture(frame, time_unit="ms", family="lognormal"),
+        brt.mixed_model("rt ~ 1", frame, time_unit="ms"),
+    )
     found = brt.bayes_factor(*models, mcse=0.02, random_seed=1)
     assert abs(found.log_bf10 - np.log(np.divide(*means.mean(0)))) < 3 * np.hypot(found.mcse, error) < 0.11
 

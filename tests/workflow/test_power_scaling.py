@@ -63,11 +63,11 @@ def test_a_mixture_s_person_effects_are_neither_scaled_nor_counted_as_parameters
     options = {"time_unit": "ms", "correct": "acc", "engaged": "(1|subj)"}
     design = brt.latin_square(subjects=8, items=100, conditions={"x": [-0.5, 0.5]})
     values = {"engaged_Intercept": 6.5, "guess_Intercept": 5, "engaged_sigma": 0.3, "guess_sigma": 0.3}
-    values |= {"p_engaged": 0.7, "sd": 0.2}
+    values |= {"p_engaged": 0.7, "sd": 0.2, "shift": 200}
     trials = brt.simulate(brt.guessing_mixture(design, **options), values, random_seed=1)
     fit = brt.sample(brt.guessing_mixture(trials, **options), random_seed=1)
     result = brt.prior_sensitivity(fit)
-    assert set(result.scaled) == {*values, "p_correct"} and len(result.table) == 7
+    assert set(result.scaled) == {*values, "p_correct"} and len(result.table) == 10  # with two medians
     assert brt.posterior_check(fit, random_seed=1).passed
     row = brt.compare({"mixture": fit}).iloc[0]
     assert "do not apply" in row["note"] and math.isnan(row["AIC"]) and row["unit"] == "trial"

@@ -298,5 +298,5 @@ def contrast(
         )
     signs = np.prod(list(itertools.product((-1, 1), repeat=len(compared))), axis=1)
     return summary_table(
-        pd.DataFrame(labels, columns=compared + held), draws[:, corners] @ signs, quantity, prob
+        pd.DataFrame(labels, columns=compared + held), draws[:, np.array(corners)] @ signs, quantity, prob
     )

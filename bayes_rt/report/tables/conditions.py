@@ -63,7 +63,7 @@ def _parts(fit: xr.DataTree, data: Trials, **options: Any) -> Iterator[tuple[str
             and group.factor in grouping_columns(data)
         ):
             with contextlib.suppress(MissingCellsError):
-                found = contrast(fit, name, group.factor, **options | {"max_draws": 1000})
+                found = contrast(fit, name, group.factor, max_draws=1000, **options)
                 levels = found[group.factor].astype(str)
                 yield (
                     "contrasts_by_level",

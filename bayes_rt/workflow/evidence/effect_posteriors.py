@@ -13,6 +13,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from ...data import GroupTerm, Trials
+from ...models.recipe import Arrays
 from ...parts.trials.group_effects import correlated_pairs
 
 
@@ -109,8 +110,9 @@ class EffectPosteriors:
                 others[:, at[:, None], at] = root[:, terms, terms, None]
         return roots, others
 
-    def draw(self, coefficients: np.ndarray, sd: np.ndarray, corr: np.ndarray, noise: np.ndarray) -> Draw:
+    def draw(self, parameters: Arrays, noise: np.ndarray) -> Draw:
         """The parameters have the draws first. `noise` is standard normal: effects by draws, or by 1."""
+        coefficients, sd, corr = (parameters[name] for name in ("coefficients", "sd", "corr"))
         main, count = self.factors[self._main], len(sd)
         (roots, others_root), shape = self._roots(sd, corr), (*main.shape, -1)
         main_pull, others_pull = (pull[:, None] - fixed @ coefficients.T for pull, fixed in self._pulls)

@@ -69,7 +69,7 @@ class _Likelihood:
             rng.standard_normal((posteriors.size, count)),
             np.random.default_rng(rng.integers(2**63)),
         )
-        draw = posteriors.draw(*(parameters[name] for name in _LINEAR), noise)
+        draw = posteriors.draw(parameters, noise)
         noise = stream.standard_normal((self._pairs, *factor.shape, count))
         noise[1::2] *= self._widths[self._redrawn]
         for etas in posteriors.redraws(draw, self._redrawn, noise):
@@ -142,11 +142,10 @@ class _Likelihood:
     def approximate(self, parameters: Arrays, share: float) -> None:
         """Move each row's approximation toward the parabola that fits best where its posterior lies."""
         posteriors, rng, count = self._posteriors, np.random.default_rng(0), min(self._batch, _SPREAD_DRAWS)
-        linear = [parameters[name] for name in _LINEAR]
-        centre = posteriors.draw(*linear, np.zeros((posteriors.size, 1))).etas
-        repeated = [np.repeat(values, count, 0) for values in linear]
+        centre = posteriors.draw(parameters, np.zeros((posteriors.size, 1))).etas
+        repeated = pick(parameters, np.zeros(count, int))
         etas = [
-            posteriors.draw(*repeated, rng.standard_normal((posteriors.size, count))).etas
+            posteriors.draw(repeated, rng.standard_normal((posteriors.size, count))).etas
             for _ in range(0, _SPREAD_DRAWS, count)
         ]
         spread = np.sqrt(((np.hstack(etas) - centre) ** 2).mean(1)).clip(1e-3)
