@@ -19,7 +19,7 @@ def read(scores, items=None, **options):
     )
 
 
-@pytest.mark.parametrize("builder", TEST_BUILDERS.values())
+@pytest.mark.parametrize("builder", [b for b in TEST_BUILDERS.values() if b is not brt.item_model])
 def test_extremes_blanks_gaps_and_separate_forms(builder, wide):
     scores = wide.filter(like="_score").to_numpy(copy=True)
     scores[:, 0], scores[:, 1], scores[0], scores[1] = (

@@ -39,7 +39,8 @@ def item_time_faults(
                 f"({table.distinct(timed & constant)} {time_unit}), which measures no speed. List that time "
                 "in missing_times=, or blank the column."
             )
-        sample = np.where(timed, times, np.nan)[:: -(-times.size // _SAMPLED_CELLS)]
+        step = -(-times.size // _SAMPLED_CELLS)
+        sample = np.where(timed[::step], times[::step], np.nan)
         faults += _shared_time_faults(sample, table)
         faults += stamp_faults(sample[sample > 0], np.nonzero(sample > 0)[0], time_unit, "each person")
     return faults

@@ -81,7 +81,9 @@ def check_end_categories(
     signs = np.sign(np.nan_to_num(item_rest(scores[sampled])[0]))
     for top in np.unique(tops[tops >= 2]).tolist():
         alike = tops == top
-        codes, counts = scales[items[alike.argmax()]], np.bincount(scores[:, alike].ravel() + 1)[1:]
+        codes = scales[items[alike.argmax()]]
+        tallies = [np.bincount(scores[:, j] + 1, minlength=top + 2)[1:] for j in np.flatnonzero(alike)]
+        counts = np.sum(tallies, axis=0)
         ends = [(cut, 1) for cut in range(top - 1, max(top - 4, 0), -1)]
         for cut, side in ends + [(1, -1)] * (codes[0] == 0 and top >= 3):
             beyond = alike & (scores > cut if side > 0 else scores == 0)
