@@ -21,7 +21,7 @@ def test_a_saved_fit_gives_the_same_tables(model):
         rows = table.loc[stored["index"]] if function == "population_table" else table.head(8)
         np.testing.assert_allclose(
             rows[stored["columns"]].to_numpy(float),
-            np.array(stored["data"], float).reshape(len(rows), -1),
+            np.array(stored["data"], float).reshape(len(rows), len(stored["columns"])),
             rtol=1e-6,
             atol=1e-6,
             err_msg=function,

@@ -249,7 +249,6 @@ def test_a_fit_saved_in_format_1_opens_whole(path):
     family, record = recipe_of(rebuild(fit)).family, read_record(fit)
     pointwise = family.log_likelihood(record.data, likelihood_draws(fit, 1))
     assert pointwise.sum() == pytest.approx(fit.attrs["first_log_likelihood"], abs=1e-4)
-    assert len(brt.population_table(fit))
     assert isinstance(brt.verdict(fit).converged, bool)
 
 

@@ -10,8 +10,9 @@ from ...data.patterns import first_of_each, row_codes
 
 # In SDs. A narrower bend suits steep items and a wider one flat items; the quantiles differ by hundredths.
 _BEND_WIDTH = 2.2
-# Flatter shapes are on their way to two modes, where the bent normal errs by over 0.04 SDs.
-_LEAST_BENT_KURTOSIS = 2.65
+# Flatter shapes are on their way to two modes. There the bent normal stands only if it agrees this well, in
+# SDs, with the density of greatest entropy.
+_LEAST_BENT_KURTOSIS, _SAME_QUANTILE = 2.65, 0.02
 _NODES = np.linspace(-7, 7, 141)
 # The density of greatest entropy is the standard normal times exp(a polynomial of degree four).
 _POWERS = _NODES ** np.arange(1, 5)[:, None]
@@ -46,9 +47,9 @@ def describe(raw: np.ndarray, shares: Sequence[float]) -> tuple[np.ndarray, np.n
 def _standard_quantiles(shapes: np.ndarray, shares: np.ndarray) -> np.ndarray:
     quantiles, fits = _bent_normal_quantiles(shapes, shares)
     if (rest := np.flatnonzero(~fits | (shapes[:, 1] < _LEAST_BENT_KURTOSIS))).size:
-        quantiles[rest] = grid_quantiles(
-            _NODES, _greatest_entropy(shapes[rest]), np.arange(len(rest)), shares
-        )
+        better = grid_quantiles(_NODES, _greatest_entropy(shapes[rest]), np.arange(len(rest)), shares)
+        matters = ~fits[rest] | (np.abs(better - quantiles[rest]).max(1) > _SAME_QUANTILE)
+        quantiles[rest[matters]] = better[matters]
     return quantiles
 
 
