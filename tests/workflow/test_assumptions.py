@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from normal_mean import FITTING, one_mean
 
@@ -105,6 +106,13 @@ def overriding(size, priors):
     return reading(size, priors | {"sigma": Prior("HalfNormal", sigma=1)})
 
 
+def unseeded(size, priors):
+    with pm.Model() as model:
+        slope = priors["x"] if "x" in priors else pm.Normal("x")
+        pm.Normal("y", slope * np.random.default_rng().normal(size=size), observed=np.ones(size))
+    return model
+
+
 def treatment_coded(size, priors):
     return reading(size, priors, (0, 1))
 
@@ -118,6 +126,7 @@ WIDE = {"x": Prior("Normal", mu=0, sigma=50)}
     [
         (ignoring, {}, "same model whatever priors says of 'x'"),
         (overriding, {}, "same model whatever priors says of 'sigma'"),
+        (unseeded, {"sampling_priors": {"x": 1}}, "fixed seed"),
         (reading, {"fitting_priors": {"x": 0}}, "compared with itself"),
         (reading, {"sampling_priors": EXPECTED | {"x": 30}}, r"another unit.*effect_in_ms\[TERM\]"),
         (reading, {"sampling_priors": EXPECTED | {"x": Prior("Normal", mu=30, sigma=5)}}, "another unit"),

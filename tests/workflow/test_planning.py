@@ -241,7 +241,7 @@ def accuracy(size, priors):
 def slope(size, priors, order=np.resize):
     with pm.Model() as model:
         beta = priors["beta"] if "beta" in priors else pm.Normal("beta")
-        pm.Normal("y", beta * order([-1.0, 1.0], size), pm.HalfNormal("sigma"), observed=np.ones(size))
+        pm.Normal("y", beta * order([-1.0, 1.0], size), pm.HalfNormal("sigma"), observed=np.zeros(size))
     return model
 
 

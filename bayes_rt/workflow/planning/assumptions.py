@@ -175,6 +175,7 @@ class Assumptions:
     def _check(self, size: Size) -> None:
         make, fitted = functools.partial(self._model, size), self.fitted(size)
         priors, _, values = self._stated(size, "H1")
+        guards.check_repeatable(fitted, self.build(size, dict(self.fitting)))
         guards.check_used(make, override_priors(self.fitting, self.null), self.null)
         guards.check_used(make, self.fitting, self.fitting)
         guards.check_used(make, override_priors(self.fitting, priors), priors)

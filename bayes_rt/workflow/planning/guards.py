@@ -8,7 +8,7 @@ import numpy as np
 import pymc as pm
 
 from ...backend.graphs import Program
-from ...data import SECONDS_PER_UNIT, Responses
+from ...data import SECONDS_PER_UNIT, Responses, Trials
 from ...data.names import brief, listing
 from ...models.recipe import Arrays, build, recipe_of
 from ...parts.variables import CORRELATION, POSITIVE, stated_name
@@ -55,8 +55,19 @@ def check_used(make: Callable[[PriorTable], pm.Model], priors: PriorTable, names
     )
 
 
+def check_repeatable(first: pm.Model, again: pm.Model) -> None:
+    """Simulated trials carry their design. Other data would be analysed under one that they do not have."""
+    if not isinstance(recipe_of(first).record.data, Trials) and fingerprint(first) != fingerprint(again):
+        raise ValueError(
+            "build(size, priors) gives another model each time, so data would be simulated from one design "
+            "and analysed under another. Draw its predictors with a fixed seed."
+        )
+
+
 def check_differ(alternative: pm.Model, null: pm.Model) -> None:
-    if fingerprint(alternative) == fingerprint(null):
+    records = [recipe_of(model).record for model in (alternative, null)]
+    same_call = len({repr([record.builder, record.options, record.priors]) for record in records}) == 1
+    if (same_call and records[0].builder) or fingerprint(alternative) == fingerprint(null):
         raise ValueError(
             "The null changes nothing in the model, which would be compared with itself. build(size, priors) "
             "must pass on its priors, and fitting_priors must leave the tested parameter free."

@@ -310,6 +310,3 @@ def reproduction_note(assumptions: Assumptions, size: Size, table: pd.DataFrame,
     return "\n".join(
         [*(f"{name}: {text}." for name, text in lines.items() if text), describe_software(random_seed)]
     )
-
-
-describe_prior = prior_text

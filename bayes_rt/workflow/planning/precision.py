@@ -25,7 +25,7 @@ from ..studies.replication import Execution, Result, Study
 from ..studies.settings import FACTOR_SETTINGS, outcome
 from . import methods_text
 from .assumptions import Assumptions, Build, Truths, TruthSimulator
-from .fixed import Search, plan_for
+from .fixed import Described, Search, plan_for
 from .plans import Plan
 from .search import Simulations
 from .sizes import Size
@@ -203,14 +203,15 @@ def plan_precision(
     >>> brt.plan_precision(build, [4, 30], reliability=0.8, **options).recommended_size
     30
     """
-    search, criterion = Search.of(sizes, between, power, n_simulations), None
+    search = Search.of(sizes, between, power, n_simulations)
     if (width is None) == (reliability is None) or (width is not None and parameter is None):
         raise TypeError("plan_precision takes either parameter= and width=, or reliability=.")
     if width is not None:
         if not width > 0 or not 0 < share <= 1:
             raise ValueError(f"width must be positive and share at most 1, not {width!r} and {share!r}.")
-        criterion = NarrowInterval(str(parameter), width, prob, share)
+        criterion: Described = NarrowInterval(str(parameter), width, prob, share)
     else:
+        assert reliability is not None
         check_share("reliability", reliability, 0.8)
         criterion = ReliableScores(parameter or "ability", float(reliability))
     assumptions = Assumptions.checked(build, search.smallest, sampling_priors, fitting_priors, pilot)

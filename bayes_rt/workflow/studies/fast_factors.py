@@ -27,7 +27,7 @@ type Tolerance = Callable[[float], float]
 
 # That of `bayes_factor` by default. NUTS is never asked for less, and takes over where the weights give more.
 FULL_PRECISION = 0.05
-_FIRST_DRAWS, _MOST_DRAWS = 128, 16_384
+_FIRST_DRAWS, _MOST_DRAWS = 32, 16_384
 _FEWEST_EFFECTIVE = 15
 
 
@@ -78,7 +78,7 @@ def _ratio(logs: np.ndarray, wanted: Tolerance) -> Estimate:
         return Estimate(0.0, math.inf)
     value, weights = float(totals[0] - totals[1]), np.exp(logs - totals[:, None, None])
     error = float(np.linalg.norm((weights[0] - weights[1]).sum(0)))
-    if (weights**2).sum((1, 2)).max() > 1 / _FEWEST_EFFECTIVE:
+    if logs[0].size <= _FIRST_DRAWS or (weights**2).sum((1, 2)).max() > 1 / _FEWEST_EFFECTIVE:
         # The estimate is a weighted mean of the draws' ratios, whose spread bounds what bad weights can do.
         heavier = weights.sum(0) >= np.median(weights.sum(0))
         with np.errstate(invalid="ignore"):
@@ -115,7 +115,7 @@ def paired_ratio(
             else:
                 proposals = [refitted(at, side) for (at, _), side in zip(drawn, new, strict=True)]
             logs, is_adapted = logs if is_adapted else logs[..., :0], True
-        count = min(max(spent, 3 * _FIRST_DRAWS), _MOST_DRAWS - spent)
+        count = min(3 * spent if spent < 16 * _FIRST_DRAWS else spent, _MOST_DRAWS - spent)
 
 
 class FastFactor:
