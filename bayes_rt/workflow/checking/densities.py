@@ -14,7 +14,7 @@ from .splits import Split
 from .statistics import MOST_CONDITIONS
 from .trial_statistics import is_binary, outcome_label
 
-_POINTS, _FEWEST_VALUES, _MOST_OUTCOMES = 150, 10, 8
+_POINTS, _FEWEST_VALUES, _MOST_OUTCOMES, _MOST_CURVES = 150, 10, 8, 200
 COLUMNS = [
     "outcome",
     "level",
@@ -65,21 +65,21 @@ class Densities:
         self.add(observed)
 
     def add(self, data: Any) -> None:
+        if len(self._curves) > _MOST_CURVES:
+            return
         outcomes, curves = {name: values for name, values, _ in _outcomes(data)}, []
-        for name, _, is_time, rows, edges, width in self._panels:
+        for name, _, is_time, rows, edges, _ in self._panels:
             values = outcomes[name][rows][~np.isnan(outcomes[name][rows])]
             counts = np.histogram(np.log(values) if is_time else values, _POINTS, (edges[0], edges[-1]))[0]
-            step = edges[1] - edges[0]
-            curves.append(
-                ndimage.gaussian_filter1d(counts / values.size / step, width / step, mode="constant")
-            )
+            curves.append(counts / values.size / (edges[1] - edges[0]))
         self._curves.append(curves)
 
     def table(self, prob: float) -> pd.DataFrame:
         curves, rows = np.array(self._curves), list[tuple[Any, ...]]()
-        for n, (name, level, is_time, _, edges, _) in enumerate(self._panels):
+        for n, (name, level, is_time, _, edges, width) in enumerate(self._panels):
             middles = (edges[1:] + edges[:-1]) / 2
-            predicted = np.quantile(curves[1:, n], (0.5, *interval_ends(prob)), axis=0)
-            figures = zip(np.exp(middles) if is_time else middles, curves[0, n], *predicted, strict=True)
+            smooth = ndimage.gaussian_filter1d(curves[:, n], width / (edges[1] - edges[0]), mode="constant")
+            predicted = np.quantile(smooth[1:], (0.5, *interval_ends(prob)), axis=0)
+            figures = zip(np.exp(middles) if is_time else middles, smooth[0], *predicted, strict=True)
             rows += [(name, level, is_time, *point) for point in figures]
         return pd.DataFrame(rows, columns=COLUMNS)
