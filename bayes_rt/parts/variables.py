@@ -213,53 +213,56 @@ def named(name: str, value: Any, dim: str | tuple[str, ...] | None) -> Any:
     return pm.Deterministic(name, value, dims=dim)
 
 
-class _TimesSlope(Transform):
-    """Sample a difficulty as the intercept that it gives, whose posterior is far nearer normal.
+class _Relative(Transform):
+    """Sample a value, or its log, as its distance from a location in units of a scale.
 
-    The slope is the variable's last input, and `inner` a transform of the product.
+    These two are the variable's last inputs, and `inner` is a transform of the distance.
     """
 
-    name = "intercept"
-    # Without this floor a slope near 0 would pinch the intercept into a funnel.
-    _FLOOR = 0.1
+    name = "relative"
 
-    def __init__(self, inner: Transform | None = None) -> None:
-        self.inner, self.ndim_supp = inner, 0 if inner is None else inner.ndim_supp
-
-    def _scale(self, inputs: Sequence[Any]) -> Any:
-        return pt.sqrt(inputs[-1] ** 2 + self._FLOOR**2)
+    def __init__(self, log: bool = False, inner: Transform | None = None) -> None:
+        self.log, self.inner, self.ndim_supp = log, inner, 0 if inner is None else inner.ndim_supp
 
     def forward(self, value: Any, *inputs: Any) -> Any:
-        product = value * self._scale(inputs)
-        return product if self.inner is None else self.inner.forward(product, *inputs)
+        distance = ((pt.log(value) if self.log else value) - inputs[-2]) / inputs[-1]
+        return distance if self.inner is None else self.inner.forward(distance, *inputs)
+
+    def _placed(self, value: Any, inputs: Sequence[Any]) -> Any:
+        return inputs[-2] + inputs[-1] * (
+            value if self.inner is None else self.inner.backward(value, *inputs)
+        )
 
     def backward(self, value: Any, *inputs: Any) -> Any:
-        return (value if self.inner is None else self.inner.backward(value, *inputs)) / self._scale(inputs)
+        return pt.exp(self._placed(value, inputs)) if self.log else self._placed(value, inputs)
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        change = -pt.log(self._scale(inputs))
+        change = pt.log(inputs[-1]) + (self._placed(value, inputs) if self.log else pt.zeros_like(value))
         return change if self.inner is None else change.sum() + self.inner.log_jac_det(value, *inputs)
 
 
 @dataclass(frozen=True)
-class _WithSlope:
-    """A prior that carries the slopes for its transform."""
+class _Located:
+    """A prior that carries a location and a scale for its transform."""
 
-    def log_density(self, value: Any, template: Any, prior: Any, slope: Any) -> Any:
+    def log_density(self, value: Any, template: Any, prior: Any, *place: Any) -> Any:
         return pm.logp(prior, value)
 
-    def draw(self, rng: np.random.Generator, template: Any, prior: Any, slope: Any) -> np.ndarray:
+    def draw(self, rng: np.random.Generator, template: Any, prior: Any, *place: Any) -> np.ndarray:
         return prior
 
 
-def difficulties(priors: PriorTable, name: str, dim: str, slope: Any) -> Any:
-    """Like `parameter`, for difficulties that are each multiplied by a slope."""
-    prior = _checked(priors, name, dim, REAL, False)
-    if not isinstance(prior, Prior) or prior.support != REAL or element_keys(priors, name):
-        return parameter(priors, name, dim)
+def relative(
+    priors: PriorTable, name: str, dim: str, location: Any, scale: Any, domain: Domain = REAL
+) -> Any:
+    """Like `parameter`, but sampled relative to graphs of a location and a scale: of its log, if positive."""
+    prior = _checked(priors, name, dim, domain, False)
+    if not isinstance(prior, Prior) or prior.support != domain or element_keys(priors, name):
+        return parameter(priors, name, dim, domain)
     stated = prior.dist(shape=_shape(dim))
-    variable = random_variable(_WithSlope(), support_point(stated), stated, slope)
-    return pm.modelcontext(None).register_rv(variable, name, dims=(dim,), default_transform=_TimesSlope())
+    variable = random_variable(_Located(), support_point(stated), stated, location, scale)
+    transform = _Relative(log=domain == POSITIVE)
+    return pm.modelcontext(None).register_rv(variable, name, dims=(dim,), default_transform=transform)
 
 
 class _Increasing(Transform):
@@ -288,13 +291,13 @@ class _Increasing(Transform):
 class SortedDraws:
     """Independent draws, sorted within sets: the density is K! times the product, where it is ordered."""
 
-    def log_density(self, value: Any, template: Any, first: Any, unsorted: Any, *slope: Any) -> Any:
+    def log_density(self, value: Any, template: Any, first: Any, unsorted: Any, *place: Any) -> Any:
         place = pt.arange(first.size) - first
         ordered = pt.all(value >= value[pt.arange(first.size) - pt.minimum(place, 1)])
         return pt.switch(ordered, pm.logp(unsorted, value).sum() + pt.log(place + 1.0).sum(), -np.inf)
 
     def draw(
-        self, rng: np.random.Generator, template: Any, first: Any, unsorted: Any, *slope: Any
+        self, rng: np.random.Generator, template: Any, first: Any, unsorted: Any, *place: Any
     ) -> np.ndarray:
         return unsorted[np.lexsort((unsorted, first))]
 
@@ -305,11 +308,11 @@ def increasing(
     dim: str,
     sizes: np.ndarray,
     variable_name: str | None = None,
-    slope: Any = None,
+    scale: Any = None,
 ) -> Any:
     """Like `parameter`, for consecutive sets of the given sizes whose values rise within each set.
 
-    A `slope` for each value is used as in `difficulties`.
+    With a `scale`, which must be one within each set, they are sampled in units of it.
     """
     prior = _checked(priors, name, dim, REAL, False)
     first = np.repeat(np.cumsum(sizes) - sizes, sizes)
@@ -331,9 +334,9 @@ def increasing(
     unsorted = prior.dist(shape=_shape(dim))
     spread = pytensor.shared(2 * (place + 0.5) / np.repeat(sizes, sizes) - 1)
     variable = random_variable(
-        SortedDraws(), spread, pytensor.shared(first), unsorted, *([] if slope is None else [slope])
+        SortedDraws(), spread, pytensor.shared(first), unsorted, *([] if scale is None else [0.0, scale])
     )
-    transform = _Increasing() if slope is None else _TimesSlope(_Increasing())
+    transform = _Increasing() if scale is None else _Relative(inner=_Increasing())
     model = pm.modelcontext(None)
     return model.register_rv(variable, variable_name or name, dims=(dim,), default_transform=transform)
 

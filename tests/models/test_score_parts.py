@@ -57,8 +57,13 @@ def test_the_2pl_typed_by_hand_has_the_density_of_gpcm(sat12):
 
 
 def test_a_3pl_without_guessing_is_the_2pl(data):
-    plain, guessed = posterior_of(brt.gpcm(data)), posterior_of(brt.gpcm(data, guessing=0))
-    assert guessed(guessed.flatten(TRUTH))[0] == pytest.approx(plain(plain.flatten(TRUTH))[0], abs=1e-6)
+    p = {"discrimination": TRUTH["discrimination"], "intercept": TRUTH["difficulty"]}
+    p |= {"ability_mean": np.zeros(1), "ability_sd": np.ones(1)}
+    plain, guessed = (
+        fit_at(recipe_of(brt.gpcm(data, guessing=g)).record, p | c)
+        for g, c in ((False, {}), (0, {"guessing": np.zeros(8)}))
+    )
+    np.testing.assert_allclose(brt.log_likelihood(guessed), brt.log_likelihood(plain), atol=1e-7)
 
 
 @pytest.mark.parametrize("level", [-0.1, 1, "yes", [0.2]])

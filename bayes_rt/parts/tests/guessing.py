@@ -78,7 +78,7 @@ class Guessing(ScorePart):
         return self.base.idle(priors) | dict.fromkeys(replaced, "A prior for guessing replaces its pooling")
 
     def variables(self, priors: PriorTable, observed: Mapping[str, Any]) -> Graphs:
-        parameters, guessed = self.base.variables(priors, observed), self._is_guessed
+        guessed = self._is_guessed
         guessing = pt.zeros(len(guessed))
         if guessed.any():
             labels = np.array(self.items.free)[guessed].tolist()
@@ -86,7 +86,8 @@ class Guessing(ScorePart):
             guessing = (
                 levels if guessed.all() else guessing[pytensor.shared(np.flatnonzero(guessed))].set(levels)
             )
-        return parameters | self.items.with_known({"guessing": guessing})
+            observed = {**observed, "floor": guessing}
+        return self.base.variables(priors, observed) | self.items.with_known({"guessing": guessing})
 
 
 def _levels(priors: PriorTable, dim: str) -> pt.TensorVariable:

@@ -99,11 +99,17 @@ class LogisticSteps(ResponseFunction):
 
 def _adjacent(ability: Any, discrimination: Any, intercepts: list[Any]) -> list[Any]:
     """The logit of a step is that of its score against the one below."""
-    predictor = discrimination * ability
-    logits = [predictor + intercept for intercept in intercepts]
-    # log(1 + e^a (1 + e^b (...))), from the inside out, never overflows.
-    normaliser = functools.reduce(lambda inner, logit: pt.softplus(logit + inner), reversed(logits), 0.0)
-    return list(itertools.accumulate(logits, initial=-normaliser))
+    predictor, beyond = discrimination * ability, 0.0
+    # From the top down, the log odds of going past each score. No term is then positive, even by rounding.
+    passing, stopping = list[Any](), list[Any]([0.0])
+    for intercept in reversed(intercepts):
+        odds = predictor + intercept + beyond
+        beyond = pt.softplus(odds)
+        passing, stopping = [odds - beyond, *passing], [-beyond, *stopping]
+    return [
+        reached + stop
+        for reached, stop in zip(itertools.accumulate(passing, initial=0.0), stopping, strict=True)
+    ]
 
 
 def _graded(ability: Any, discrimination: Any, intercepts: list[Any]) -> list[Any]:

@@ -9,7 +9,8 @@ import pytensor
 import pytensor.tensor as pt
 
 from ...priors import Prior, PriorTable
-from ..variables import POSITIVE, SAMPLED_AS, difficulties, increasing, named, parameter
+from ..variables import POSITIVE, SAMPLED_AS, increasing, named, parameter, relative
+from .coordinates import SLOPE_KNEE, AboveFloor, per_intercept
 from .items import Items, add_dim, per_step, step_labels
 from .part import Assumption, Graphs, Part
 from .response_functions import ADJACENT, GRADED, LogisticSteps, ResponseFunction
@@ -17,7 +18,6 @@ from .response_functions import ADJACENT, GRADED, LogisticSteps, ResponseFunctio
 DISCRIMINATION = Prior("LogNormal", mu=0, sigma=0.7)
 DIFFICULTY = Prior("Normal", mu=0, sigma=2)
 STEP_OFFSET = Prior("Normal", mu=0, sigma=1.5)
-SLOPE_KNEE = 0.45
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +101,11 @@ class Steps(ScorePart):
         return {"location": DIFFICULTY} | offsets
 
     def variables(self, priors: PriorTable, observed: Mapping[str, Any]) -> Graphs:
-        items, n_steps, slope = self.items, self.items.free_steps, self.slopes(priors)
+        items, n_steps, floors = self.items, self.items.free_steps, self._floors(observed)
+        if floors is None:
+            slope = self.slopes(priors)
+        else:
+            slope = relative(priors, "discrimination", items.dim(), floors.log_slope, 1.0, POSITIVE)
         if not items.free:
             difficulty = pt.zeros(0)
         elif self.model.shared_steps:
@@ -109,15 +113,28 @@ class Steps(ScorePart):
             difficulty = named("difficulty", location + self.offsets(priors), items.steps_dim())
         elif self.model.function.cumulative and (n_steps > 1).any():
             difficulty = increasing(
-                priors, "difficulty", items.steps_dim(), n_steps, slope=per_step(slope, n_steps)
+                priors,
+                "difficulty",
+                items.steps_dim(),
+                n_steps,
+                scale=per_step(per_intercept(slope), n_steps),
             )
         elif self.model.slopes:
-            difficulty = difficulties(priors, "difficulty", items.steps_dim(), per_step(slope, n_steps))
+            place = (0.0, per_intercept(slope)) if floors is None else floors.difficulty(slope)
+            location, scale = (per_step(value + pt.zeros_like(slope), n_steps) for value in place)
+            difficulty = relative(priors, "difficulty", items.steps_dim(), location, scale)
         else:
             difficulty = parameter(priors, "difficulty", items.steps_dim())
         return items.with_known(
             {"discrimination": slope, "intercept": -per_step(slope, n_steps) * difficulty}
         )
+
+    def _floors(self, observed: Mapping[str, Any]) -> AboveFloor | None:
+        """Coordinates for the free items, if another part gives them a `floor` and each is one column."""
+        one_each = len(observed["n_categories"].get_value()) == len(self.items.labels)
+        if "floor" not in observed or not (one_each and self.model.slopes):
+            return None
+        return AboveFloor(observed["responses"], np.flatnonzero(self.items.is_free), observed["floor"])
 
     def slopes(self, priors: PriorTable) -> pt.TensorVariable:
         return self.items.parameter(priors, "discrimination", POSITIVE, knee=SLOPE_KNEE)

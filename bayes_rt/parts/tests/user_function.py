@@ -14,10 +14,11 @@ from ...backend.graphs import Program
 from ...backend.log_probabilities import stabilised
 from ...data.names import listing
 from ...priors import Prior, PriorTable
-from ..variables import POSITIVE, difficulties
+from ..variables import POSITIVE, relative
+from .coordinates import SLOPE_KNEE, per_intercept
 from .part import Graphs
 from .response_functions import ResponseFunction
-from .scores import SLOPE_KNEE, ScorePart
+from .scores import ScorePart
 
 # The likelihood holds a user's parameters behind this, so that none is taken for one of ours.
 PREFIX = "response_"
@@ -126,7 +127,8 @@ class UserFunction(ScorePart):
         if isinstance(slope, Prior) and slope.support == POSITIVE:
             made["discrimination"] = self.items.parameter(priors, "discrimination", knee=SLOPE_KNEE)
             if "difficulty" in priors:
-                made["difficulty"] = difficulties(priors, "difficulty", "item", made["discrimination"])
+                scale = per_intercept(made["discrimination"])
+                made["difficulty"] = relative(priors, "difficulty", "item", 0.0, scale)
         parameters = {
             PREFIX + name: made[name] if name in made else self.items.parameter(priors, name)
             for name in self.response.parameters

@@ -1,0 +1,58 @@
+"""The coordinates in which slopes and difficulties are sampled. They change the speed, not the posterior."""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+
+from ...backend.operations import Derive
+
+SLOPE_KNEE = 0.45
+# The variance of the normal ogive that is nearest to the logistic curve.
+_OGIVE = 2.9
+
+
+def per_intercept(slope: Any) -> pt.TensorVariable:
+    """The difficulty that one unit of intercept is worth, whose posterior is far nearer normal.
+
+    The floor keeps a slope near 0 from pinching the intercept into a funnel.
+    """
+    return 1 / pt.sqrt(slope**2 + 0.1**2)
+
+
+def _crude_moments(responses: np.ndarray) -> np.ndarray:
+    """Rows: each item's share of scores above 0, their covariance with ability, and its number of answers."""
+    answered, right = responses >= 0, responses > 0
+    counts = answered.sum(0)
+    share = (right.sum(0) + 0.5) / (counts + 1)
+    rest = (
+        (right.sum(1, keepdims=True) - right + 0.5) / np.maximum(answered.sum(1, keepdims=True), 1) * answered
+    )
+    rest = (rest - rest.sum(0) / np.maximum(counts, 1)) * answered
+    # The rest score correlates about 0.88 with ability.
+    covariance = (right * rest).sum(0) / np.sqrt((rest**2).sum(0) * counts + 1) / 0.88
+    return np.stack([share, np.maximum(covariance, 0.02), counts])
+
+
+class AboveFloor:
+    """Where a right/wrong item's slope and difficulty must lie, given the floor of its curve.
+
+    The data fix an item's share right and its covariance with ability far better than its floor. Sampled
+    as departures from what these two imply, the parameters no longer lie on a long, bent ridge.
+    """
+
+    def __init__(self, responses: Any, columns: np.ndarray, floor: Any) -> None:
+        crude = Derive(_crude_moments, "float64", 2)(responses)[:, columns]
+        share, covariance, counts = crude[0], crude[1], crude[2]
+        knows = 0.01 + 0.97 * 0.03 * pt.softplus((share - floor) / (1 - floor) / 0.03)
+        rise = (1 - floor) * knows * (1 - knows)
+        loading = covariance / (1.6 * rise)
+        loading /= (1 + (loading / 0.85) ** 4) ** 0.25
+        self.log_slope = pt.log(loading * pt.sqrt(_OGIVE / (1 - loading**2)))
+        self._logit = pt.log(knows / (1 - knows))
+        self._sd = 1 / pt.sqrt(1 + counts * rise**2 / (share * (1 - share)))
+
+    def difficulty(self, slope: Any) -> tuple[pt.TensorVariable, pt.TensorVariable]:
+        """Its location and scale."""
+        unit = pt.sqrt(1 + slope**2 / _OGIVE) * per_intercept(slope)
+        return -self._logit * unit, self._sd * unit
