@@ -106,6 +106,18 @@ def test_the_tuned_engine_agrees_with_the_sum_over_states(seed, items, missing, 
     np.testing.assert_allclose(tuned.log_likelihood(case.p), general.log_likelihood(case.p), atol=5e-5)
 
 
+@pytest.mark.parametrize("correlation", [-0.995, 0.98])
+def test_a_high_correlation_is_no_wall_where_nearly_all_time_out(correlation):
+    case = TimedCase(items=5, limit=6, **BY_SCORE)
+    p, values = case.p | {"ability_speed_corr": np.array([correlation])}, []
+    for engine in (None, States(case.model)):
+        integrator = Integrator(case.model, case.observed, engine=engine)
+        inputs = kernel_inputs(integrator, p, p)
+        values.append(evaluate(integrator.engine.density.address, inputs, integrator.arranged.packed)[0])
+    assert np.isfinite(values).all()
+    assert values[0] == pytest.approx(values[1], abs=0.01)
+
+
 @settings(max_examples=15)
 @given(st.integers(0, 10_000), st.integers(2, 40), st.booleans())
 def test_a_finer_grid_changes_nothing(seed, items, guessing):

@@ -172,6 +172,7 @@ def _ability_window(
     scale: float,
     top: float,
     centred_at: float,
+    precision: float,
 ) -> tuple[int, int, float]:
     """The abilities that matter in a layer, if any, and the top log weight so far, from one speed."""
     line, speed = work.line, terms.speeds[s]
@@ -179,7 +180,7 @@ def _ability_window(
         # In the HM, speed follows ability away from the value at which it was centred.
         apart = load(work.ability, q) - centred_at
         values = _along(work, form, layer, q, speed, 0.0) + log_factors(packed, row, terms, q, s) + scale
-        store(line, q, values + (0.5 * form.cross**2 / form.speed_precision) * apart * apart)
+        store(line, q, values + (0.5 * form.cross**2 / precision) * apart * apart)
     best, low, high = top, work.n_abilities, -1
     for q in range(work.n_abilities):
         best = line[q] if line[q] > best else best
@@ -192,12 +193,15 @@ def _ability_window(
 @loop
 def _weigh(
     packed: Any, row: int, work: Work, terms: Terms, form: Gaussian, layer: int, window: Any, unit: float
-) -> float:
-    """Write a layer's weights in units of exp(`unit`), with their margins, and return their sum."""
+) -> tuple[float, float]:
+    """Write a layer's weights and their margins. Returns their sum, and the log of their unit.
+
+    That is `unit`, or if it is NaN about the largest weight.
+    """
     low, high, width = window
     for s in range(0, width, LANES):
         speed = load(terms.speeds, s)
-        level = form.level - unit + speed * (form.on_speed - 0.5 * form.speed_precision * speed)
+        level = form.level + speed * (form.on_speed - 0.5 * form.speed_precision * speed)
         for q in range(low, high):
             a = work.ability[q]
             by_ability = work.surface[layer, q] + a * (form.on_ability - 0.5 * form.ability_precision * a)
@@ -205,17 +209,23 @@ def _weigh(
             store(work.weights, (q, s), 1.0)
         store(work.speed_mass, s, 0.0)
     multiply_in(packed, row, terms, window, work.logs, work.weights)
+    if unit != unit:
+        peak = repeated(-math.inf)
+        for q in range(low, high):
+            for s in range(0, width, LANES):
+                peak = at_least(peak, load(work.logs, (q, s)))
+        unit = largest(peak)
     summed = 0.0
     for q in range(low, high):
         across = repeated(0.0)
         for s in range(0, width, LANES):
-            weights = load(work.weights, (q, s)) * exp(at_least(load(work.logs, (q, s)), -200.0))
+            weights = load(work.weights, (q, s)) * exp(at_least(load(work.logs, (q, s)) - unit, -200.0))
             store(work.weights, (q, s), weights)
             add_to(work.speed_mass, s, weights)
             across += weights
         work.line[q] = total(across)
         summed += work.line[q]
-    return summed
+    return summed, unit
 
 
 @loop
@@ -274,13 +284,24 @@ def _sum_layers(
             centre = _expected_speed(packed, row, terms, form, ability, general)
             scale = _lay_speeds(packed, row, terms, general, centre + offset, spacing, width)
             low, high, top = _ability_window(
-                packed, row, work, terms, form, layer, width // 2, scale, top, ability
+                packed,
+                row,
+                work,
+                terms,
+                form,
+                layer,
+                width // 2,
+                scale,
+                top,
+                ability,
+                person[col.SHARPEST_SPEED],
             )
             if low == high:
                 break
-            unit = unit if unit == unit else top
             while True:
-                mass = _weigh(packed, row, work, terms, form, layer, (low, high, width), unit - scale)
+                wanted = unit - scale if summed else math.nan
+                mass, used = _weigh(packed, row, work, terms, form, layer, (low, high, width), wanted)
+                unit = used + scale
                 heavy = _EDGE_WEIGHT * (summed + mass)
                 below, above = work.line[low] > heavy, work.line[high - 1] > heavy
                 slower, faster = work.speed_mass[0] > heavy, work.speed_mass[width - 1] > heavy

@@ -14,7 +14,7 @@ from ....backend.kernels import Density, inline, integers, is_null, loop, reals,
 from ....backend.lanes import LANES, add_to, at_least, largest, load, repeated, store, total, whole_lanes
 from ....backend.vector_math import LOG_2PI, exp
 from .. import moments as col
-from ..grids import lay_nodes
+from ..grids import column_range, lay_nodes
 from ..moments import pick, take_moments
 from . import layout as at
 from .guesses import Guesses, make_guesses, pull_guesses
@@ -77,13 +77,18 @@ def _is_valid(values: np.ndarray, packed: Any) -> bool:
         for value in part(values, packed, field):
             if not value > _SMALLEST_SD:
                 return False
-    # A prior narrower than the spacing would be falsely high wherever a node met its peak.
-    nodes = values[integers(packed, at.PARAMETER_START)[at.NODES] :]
-    unexplained = 1 - part(values, packed, at.CORRELATION)[0] ** 2
+    return abs(part(values, packed, at.CORRELATION)[0]) < 1
+
+
+@loop
+def _resolves_abilities(values: np.ndarray, packed: Any, nodes: np.ndarray, crude: np.ndarray) -> bool:
+    """Where prior and times leave ability narrower than the spacing, a node at its peak is falsely high."""
+    left = (column_range(crude, 1)[0] / part(values, packed, at.SPEED_SD)[0]) ** 2
+    unexplained = 1 - part(values, packed, at.CORRELATION)[0] ** 2 * (1 - left)
+    narrowest = math.inf
     for sd in part(values, packed, at.ABILITY_SD):
-        if not (nodes[1] - nodes[0]) ** 2 < 4 * unexplained * sd * sd:
-            return False
-    return True
+        narrowest = min(narrowest, sd)
+    return (nodes[1] - nodes[0]) ** 2 < 4 * unexplained * narrowest**2
 
 
 @step
@@ -288,6 +293,8 @@ def summed_states(parameters: Any, derivatives: Any, packed: Any, report: Any) -
     if not 0 < speeds.size * (2 * n_nodes + 5 * shape[0] + 7 * sizes[at.MOST_TERMS]) < _MAX_WORK:
         return -math.inf
     nodes = values[start[at.NODES] : first_cell]
+    if not _resolves_abilities(values, packed, nodes, crude):
+        return -math.inf
     scores = make_scores(nodes, values[first_cell:].reshape(shape))
     terms = make_terms(packed, cells, part(values, packed, at.SKEW).size > 0, speeds)
     guesses, work = make_guesses(values, packed, speeds), make_work(packed, n_nodes, speeds.size)
