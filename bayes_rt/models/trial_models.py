@@ -96,8 +96,13 @@ def check_scale(data: Trials, family: OutcomeFamily, priors: PriorTable, stated:
         )
 
 
-def _information(family: OutcomeFamily, column: int, outcomes: np.ndarray) -> float:
-    return family.information(outcomes.reshape(len(outcomes), -1)[:, column])
+def _information(family: OutcomeFamily, column: int, outcomes: np.ndarray, *arrays: np.ndarray) -> np.ndarray:
+    """Roughly the precision with which each trial tells the predictor of one column of the outcomes."""
+    design, table = DesignArrays(*arrays), outcomes.reshape(len(outcomes), -1)
+    seen = table[:, 0] < design.censored_at
+    if not seen.any():
+        return np.zeros(len(seen))
+    return seen * family.information(table[seen, column], functools.partial(design.residual_variance, seen))
 
 
 def observe_trials(
@@ -147,7 +152,8 @@ def one_state_model(
     data, priors, family = record.data, record.priors, trial_family(record)
     outcome, location = family.outcome, family.likelihood.predictors[0]
     with pm.Model():
-        outcomes = data_variables(family.observations(data))["trial_outcomes"]
+        held = data_variables(family.observations(data))
+        outcomes = held["trial_outcomes"]
         made = {
             name: coefficients.variables(priors) for name, coefficients in predictors.coefficients.items()
         }
@@ -161,7 +167,9 @@ def one_state_model(
             effects_in_time(priors, data, location, _joined(made[location][0]), values.get("shift", 0.0))
         information: dict[str, Any] = {"sigma": 2.0}
         for name, kind, column in (("accuracy", BERNOULLI, 1), (location, outcome, 0)):
-            information[name] = Derive(functools.partial(_information, kind, column), "float64", 0)(outcomes)
+            information[name] = Derive(functools.partial(_information, kind, column), "float64", 1)(
+                *held.values()
+            )
         return observe_trials(record, builder, predictors, values, information, **options)
 
 

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ...data import Trials
 from ...parts.trials.group_effects import correlated_pairs
+
+_FEWEST_SPARE = 5  # degrees of freedom
 
 
 class DesignArrays(NamedTuple):
@@ -57,6 +60,23 @@ class DesignArrays(NamedTuple):
         for term, part in enumerate(self.group_parts):
             totals[part] += self.group_predictors[:, term] * effects[..., self.group_places[:, term]]
         return dict(zip(names, totals, strict=True))
+
+    def residual_variance(self, rows: np.ndarray, values: np.ndarray) -> float:
+        """Roughly what the first predictor leaves of the values of some trials, if its effects are free."""
+        terms = self.group_parts == 0
+        weights, places = self.group_predictors[rows][:, terms], self.group_places[rows][:, terms]
+        grouped = sparse.csr_array(
+            (weights.ravel(), places.ravel(), np.arange(len(values) + 1) * terms.sum()),
+            (len(values), self.term_starts[-1]),
+        )
+        matrix = sparse.hstack(
+            [sparse.csr_array(self.predictors[rows][:, self.predictor_parts == 0]), grouped]
+        )
+        norms = sparse.linalg.norm(matrix, axis=0)
+        left = sparse.linalg.lsqr(matrix * (1 / np.where(norms > 0, norms, 1)), values, iter_lim=50)[3] ** 2
+        spare = len(values) - np.count_nonzero(norms)
+        variance = left / spare if spare >= _FEWEST_SPARE else values.var()
+        return variance if variance > 1e-12 * (values**2).mean() else 1.0
 
     def covariance(self, sd: np.ndarray, corr: np.ndarray) -> np.ndarray:
         """That of all terms. Leading axes of the arguments are kept."""

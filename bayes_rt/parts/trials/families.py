@@ -89,8 +89,11 @@ class OutcomeFamily(Protocol):
 
     def cdf(self, y: Any, p: Parameters) -> np.ndarray: ...
 
-    def information(self, y: np.ndarray) -> float:
-        """Roughly the precision with which one of these outcomes tells its linear predictor."""
+    def information(self, y: np.ndarray, residual_variance: Callable[[np.ndarray], float]) -> float:
+        """Roughly the precision with which one of these outcomes tells its linear predictor.
+
+        `residual_variance` gives what least squares on all coefficients and effects leaves of any values.
+        """
 
 
 @dataclass(frozen=True)
@@ -150,9 +153,9 @@ class Gaussian:
     def cdf(self, y: Any, p: Parameters) -> np.ndarray:
         return special.ndtr((self.linear(y, p) - p["location"]) / p["sigma"])
 
-    def information(self, y: np.ndarray) -> float:
+    def information(self, y: np.ndarray, residual_variance: Callable[[np.ndarray], float]) -> float:
         shift = 0.7 * y.min() if "shift" in self.parameters else 0.0
-        return 1.3 / max(self.linear(y, {"shift": shift}).var(), 1e-12)
+        return 1 / residual_variance(self.linear(y, {"shift": shift}))
 
 
 @dataclass(frozen=True)
@@ -183,7 +186,7 @@ class Bernoulli:
     def cdf(self, y: Any, p: Parameters) -> np.ndarray:
         return np.where(y < 1, (y >= 0) * special.expit(-p["location"]), 1.0)
 
-    def information(self, y: np.ndarray) -> float:
+    def information(self, y: np.ndarray, residual_variance: Callable[[np.ndarray], float]) -> float:
         return 0.8 * y.var() + 0.005
 
 

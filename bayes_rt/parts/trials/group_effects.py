@@ -101,7 +101,8 @@ class GroupEffects:
         """A variable for each term, normal given those made before it; returned as one vector.
 
         `sd` and `corr` are the stated ones. How far a variable is centred follows from the `information` that
-        one trial has on its predictor, and from any crude estimate of it. An SD fixed at 0 has no variable.
+        each trial, or any trial, has on its predictor, and from any crude estimate of it. An SD fixed at 0
+        has no variable.
         """
         model, place = pm.modelcontext(None), {pair: n for n, pair in enumerate(self._pairs)}
         factors = [group.factor for group in self._groups for _ in group.terms]
@@ -131,9 +132,13 @@ class GroupEffects:
             mean = sd[b] * sum(root[b, a] * standard[a] for a in earlier) if earlier else 0.0
             group, term, predictor = terms[b]
             column = self._columns[b] if key != "sd" else group.matrix[:, group.terms.index(term)]
-            squares = np.bincount(group.codes, column**2, len(group.levels))
-            crude = [pytensor.shared(0 * squares), information[predictor] * pytensor.shared(squares)]
-            crude[0] += estimates.get(names[b], 0.0)
+            zeros, precision = (
+                pytensor.shared(np.zeros(len(group.levels))),
+                pt.as_tensor(information[predictor]),
+            )
+            squares = pytensor.shared(column**2) * (precision if precision.ndim else 1.0)
+            summed = zeros[pytensor.shared(group.codes)].inc(squares)
+            crude = [zeros + estimates.get(names[b], 0.0), summed if precision.ndim else precision * summed]
             name = f"{group.factor}_{CENTRED}{term}" if is_moved[b] else names[b]
             effects[b] = normal_effects(name, mean, sd[b] * root[b, b], group.factor, crude)
             standard[b] = (effects[b] - mean) / (sd[b] * root[b, b])
