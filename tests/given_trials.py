@@ -43,6 +43,7 @@ def mixture_fit(frame, draws=200, correct="acc"):
         "subj_engaged_Intercept": (("chain", "draw", "subj"), values[None, :, 4:]),
     }
     fixed = {name: np.full(draws, value) for name, value in fixed.items()}
+    fixed |= {"sd": np.full((draws, 1), 0.2), "corr": np.empty((draws, 0))}
     return _fit(model, {"coefficients": values} | fixed, posterior), values
 
 
