@@ -36,20 +36,25 @@ plugins:
             show_source: false
 nav:
   - Quickstart: index.md
-  - Data and fits:
+  - choosing.md
+  - Any analysis:
       - input.md
       - fitting.md
       - checking.md
       - comparing.md
       - plots.md
       - command-line.md
-  - Tests:
+  - Analyse a test:
       - item-analysis.md
+      - dif.md
+      - scales.md
+      - timed-tests.md
       - item-tables.md
       - equating.md
-  - Experiments and studies:
+  - Analyse an experiment:
       - experiments.md
       - bayes-factors.md
+  - Plan a study:
       - planning.md
       - simulation.md
       - extending.md
@@ -60,7 +65,9 @@ nav:
       - Rating scale: models/rsm.md
       - Generalised partial credit: models/gpcm.md
       - Graded response: models/grm.md
+      - Your own response function: models/item_model.md
       - Mixed model: models/mixed_model.md
+      - Joint model: models/joint_model.md
       - Guessing mixture: models/guessing_mixture.md
   - Reference:
       - api.md

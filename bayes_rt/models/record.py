@@ -14,7 +14,8 @@ from ..data import Covariates, Responses, Trials
 from ..parts.tests.user_function import Response
 from ..priors import PriorTable, priors_from_dict, priors_to_dict
 
-FORMAT_VERSION = 1
+# Format 2 adds options and centred covariates, which a reader of format 1 would pass over in silence.
+FORMAT_VERSION = 2
 # The group that holds, for each draw, the parameters as the likelihood takes them, fixed ones included.
 LIKELIHOOD_GROUP = "likelihood_parameters"
 _DATA_TYPES: dict[str, Any] = {"Responses": Responses, "Trials": Trials}
