@@ -9,6 +9,7 @@ import numpy as np
 import pytensor.scalar as ps
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant
 from pytensor.graph.op import Op
 from pytensor.graph.traversal import toposort
 from pytensor.link.c.op import COp
@@ -95,6 +96,17 @@ def checking_step(node: Any) -> Step:
     return performed
 
 
+class _Values(dict[Any, Any]):
+    """The values of a graph's variables. Those of its shared variables are looked up as they are needed."""
+
+    rng: np.random.Generator | None = None
+
+    def __missing__(self, variable: Any) -> Any:
+        if isinstance(variable.type, RandomType) and self.rng is not None:
+            return self.rng.spawn(1)[0]
+        return variable.get_value(borrow=True) if isinstance(variable, SharedVariable) else variable.data
+
+
 class Program:
     """A graph run node by node, for work that is done once a data set or once a fit.
 
@@ -105,30 +117,26 @@ class Program:
         self, outputs: Sequence[Any], inputs: Iterable[Any] = (), step: Callable[[Any], Step] = numpy_step
     ) -> None:
         self._outputs = list(outputs)
-        self._nodes = list(toposort(self._outputs, blockers=list(inputs)))
-        self._steps = [step(node) for node in self._nodes]
-        self._last_use = {variable: node for node in self._nodes for variable in node.inputs}
-        for variable in self._outputs:
-            self._last_use.pop(variable, None)
+        nodes = list(toposort(self._outputs, blockers=list(inputs)))
+        last_use = {variable: node for node in nodes for variable in node.inputs}
+        self._constants = {variable: variable.data for variable in last_use if isinstance(variable, Constant)}
+        spent: dict[Any, list[Any]] = {node: [] for node in nodes}
+        for variable in last_use.keys() - set(self._outputs):
+            if variable.owner:
+                spent[last_use[variable]].append(variable)
+        self._steps = [(step(node), node.inputs, node.outputs, spent[node]) for node in nodes]
 
     def __call__(self, given: Mapping[Any, Any], rng: np.random.Generator | None = None) -> list[Any]:
         """The outputs, given values of the inputs and of any shared variables that are to be replaced."""
-        values = dict(given)
-
-        def value_of(variable: Any) -> Any:
-            if variable in values:
-                return values[variable]
-            if isinstance(variable.type, RandomType) and rng is not None:
-                return rng.spawn(1)[0]
-            return variable.get_value(borrow=True) if isinstance(variable, SharedVariable) else variable.data
-
+        values = _Values(self._constants)
+        values.update(given)
+        values.rng = rng
         with np.errstate(all="ignore"):
-            for node, step in zip(self._nodes, self._steps, strict=True):
-                results = step([value_of(variable) for variable in node.inputs], rng)
-                for variable in node.inputs:
-                    if self._last_use.get(variable) is node and variable.owner:
-                        values.pop(variable, None)
-                values |= {
-                    out: result for out, result in zip(node.outputs, results, strict=True) if out not in given
-                }
-            return [value_of(variable) for variable in self._outputs]
+            for step, inputs, outputs, spent in self._steps:
+                results = step([values[variable] for variable in inputs], rng)
+                for variable in spent:
+                    values.pop(variable, None)
+                for variable, result in zip(outputs, results, strict=True):
+                    if variable not in given:
+                        values[variable] = result
+            return [values[variable] for variable in self._outputs]

@@ -60,7 +60,7 @@ type Array = Traced | np.ndarray | float
 
 
 def shape_of(value: Array) -> tuple[int, ...]:
-    return np.shape(value.places if isinstance(value, Traced) else value)
+    return value.places.shape if isinstance(value, Traced) else getattr(value, "shape", ())
 
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
@@ -133,7 +133,7 @@ class Tape:
         size = math.prod(shape)
         self._check_room(size)
         array = value.places if isinstance(value, Traced) else np.asarray(value, float)
-        flat = (array if array.size == size else np.broadcast_to(array, shape)).ravel()
+        flat = (array if array.size == size else np.full(shape, array)).ravel()
         key = isinstance(value, Traced), flat.tobytes()
         if key not in self._blocks:
             if not isinstance(value, Traced):
@@ -152,7 +152,8 @@ class Tape:
 
     def apply(self, instruction: Do, *operands: Array) -> Traced:
         """An elementwise instruction on one or two arrays."""
-        shape = np.broadcast_shapes(*map(shape_of, operands))
+        shapes = {*map(shape_of, operands)} - {()} or {()}
+        shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else shapes.pop()
         size, starts = math.prod(shape), [self._block(operand, shape) for operand in operands]
         start = self._new_block(size)
         self._forward.append((instruction, size, start, starts[0], starts[-1], 0))
