@@ -10,7 +10,7 @@ import pytensor
 import pytensor.tensor as pt
 
 from ..backend.operations import Derive
-from ..data import Design, Trials, check_choice, checked_keywords, read_trials
+from ..data import SECONDS_PER_UNIT, Design, Trials, check_choice, checked_keywords, read_trials
 from ..data.names import check_share
 from ..parts.trials.coefficients import P_CORRECT, P_ENGAGED, choose_priors
 from ..parts.trials.families import FAMILIES, LOGNORMAL, OutcomeFamily, Scale
@@ -24,6 +24,7 @@ from .trial_family import trial_family
 from .trial_models import Predictors, observe_trials
 
 _TYPICAL_TRIALS = 32
+_SHIFT_KNEE = 0.1  # seconds
 
 
 def _defaults(predictors: Predictors, engaged: OutcomeFamily) -> dict[str, Prior]:
@@ -88,7 +89,9 @@ def _model(record: Record, predictors: Predictors, **traits: Any) -> pm.Model:
         values: dict[str, Any] = {}
         engaged, slowest_guess = parts["engaged"].variables(priors)
         if "shift" in priors:
-            values["shift"] = parameter(priors, "shift", None, POSITIVE, closed=True)
+            # The shift trades off with the intercept along a ridge, which its log would bend further.
+            knee = _SHIFT_KNEE / SECONDS_PER_UNIT[str(data.time_unit)]
+            values["shift"] = parameter(priors, "shift", None, POSITIVE, closed=True, knee=knee)
             median = values["shift"] + pt.exp(_at_means(data, "engaged", engaged))
             slowest_guess = pt.log(GUESS_RATIO * median)
         # Guesses are faster by construction, which labels the states.
