@@ -194,6 +194,24 @@ def test_a_loaded_fit_of_a_users_function_takes_the_model(data, tmp_path):
     assert abs(factor.log_bf10) < 0.25
 
 
+def test_a_users_function_can_be_planned_for():
+    def build(persons, priors):
+        design = brt.persons_by_items(persons=persons, items=4, groups=2)
+        return brt.item_model(design, two_parameters, priors=PRIORS | priors)
+
+    truth = {"discrimination": 1.5, "difficulty": 0, "ability_mean": 1.5, "ability_sd": 1}
+    plan = brt.plan_sample_size(
+        build,
+        sizes=[300],
+        null={"ability_mean": 0},
+        sampling_priors=truth,
+        n_simulations=4,
+        cores=1,
+        random_seed=1,
+    )
+    assert plan.table.query("truth == 'H1'").p_for_h1.tolist() == [1]
+
+
 @pytest.mark.parametrize("scores", ["integrated", "sampled"])
 def test_a_split_item_is_a_column_for_each_group(scores):
     design = brt.persons_by_items(persons=2000, items=5, groups=2)

@@ -104,8 +104,8 @@ def test_bihm_has_its_dependence_analysis(bihm, tmp_path):
 def test_an_unconverged_mixture_is_not_called_sound(with_verdict, tmp_path):
     fit = with_verdict(mixture_fit(trial_frame(), 20)[0], converged=False, problems=("R-hat is 2.",))
     text = written(fit, tmp_path, checks=False)
-    assert headings(text) == ["Data", "Model", "Parameters", "Guessing", "Group effects"]
-    assert "<title>NOT converged" in text and text.count("<strong>NOT converged") == 4
+    assert headings(text) == ["Data", "Model", "Parameters", "Conditions", "Guessing", "Group effects"]
+    assert "<title>NOT converged" in text and text.count("<strong>NOT converged") == 5
     assert "R-hat is 2." in text and "status good" not in text
 
 

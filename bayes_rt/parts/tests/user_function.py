@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -77,8 +78,18 @@ class Response:
             *vectorize_graph(self.outputs, replacements), replacements[self.inputs[0]]
         )[:-1]
 
+    @cached_property
+    def _code(self) -> str | None:
+        return digest(self.outputs, self.inputs) if self.outputs else "no code"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Response) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
     def __repr__(self) -> str:
-        code = digest(self.outputs, self.inputs) or f"unknown code at {id(self):#x}"
+        code = self._code or f"unknown code at {id(self):#x}"
         return f"{self.name}({', '.join(('ability', *self.parameters))}) {code}"
 
     def evaluate(self, values: np.ndarray) -> np.ndarray:

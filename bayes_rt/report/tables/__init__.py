@@ -66,7 +66,8 @@ def result_tables(
           ``local_dependence``, ``person_fit`` and ``score_table``; with groups ``dif``, with a key
           ``distractors``, and with raters ``raters``. Bi-HM adds those of `dependence`, as
           ``dependence_items`` and so on.
-        - Trials: ``group_effects``, and for the mixture ``guess_probabilities`` and ``guessing_rates``.
+        - Trials: ``condition_means``, ``contrasts``, ``contrasts_by_level`` and ``group_effects``, and
+          for the mixture ``guess_probabilities`` and ``guessing_rates``.
     """
     interval_ends(prob)
     fit = with_model(fit, model)
