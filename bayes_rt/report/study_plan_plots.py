@@ -32,8 +32,8 @@ type Canvas = Figure | SubFigure
 def _chances(ax: Axes, table: pd.DataFrame, places: np.ndarray, linestyle: str = "-") -> None:
     for name, (text, shade, marker) in _CHANCES.items():
         if name in table:
-            marks = {"marker": marker, "linestyle": linestyle, "label": text}
-            style.whiskers(ax, [places], style.ends(table, name), shade, **marks)
+            ends = style.ends(table, name)
+            style.whiskers(ax, [places], ends, shade, marker=marker, linestyle=linestyle, label=text)
     ax.set(ylim=(-0.03, 1.03), ylabel="Chance")
 
 
@@ -209,7 +209,7 @@ def plan_figure(plan: Plan | SequentialPlan) -> Figure:
     figure = style.canvas(sum(heights), 6 if is_narrow else style.WIDTH)
     canvas: Canvas = figure
     if plan.sensitivity is not None:
-        canvas, below = figure.subfigures(2, 1, height_ratios=heights)
+        canvas, below = figure.subfigures(2, 1, squeeze=False, height_ratios=heights).flat
         _sensitivity(below, plan.sensitivity)
     if isinstance(plan, SequentialPlan):
         labelled = _sequential(canvas, plan)

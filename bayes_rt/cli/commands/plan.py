@@ -36,7 +36,7 @@ def _sizes(spec: Spec) -> list[Any]:
             raise ValueError(
                 "[plan] between names its two ranges: { subjects = [20, 400], items = [8, 64] }."
             )
-        return [ranges.smallest, ranges.size(ranges.first.high, ranges.second and ranges.second.high)]
+        return [ranges.smallest, ranges.largest]
     if not sizes or any(type(size) not in (int, dict) for size in sizes):
         raise ValueError(
             f"[plan] {key} is a list of whole numbers, such as [40, 80], or of tables, such as "
@@ -49,7 +49,8 @@ def _arguments(spec: Spec) -> tuple[Callable[[Any, Mapping[str, Any]], Any], dic
     """The function that builds the model of a size, and the plan's other arguments."""
     from ...workflow.storage import load
 
-    options = spec.table("plan") | {key: load(path) for key, path in spec.files("plan").items()}
+    options: dict[str, Any] = spec.table("plan")
+    options.update({key: load(path) for key, path in spec.files("plan").items()})
     options["fitting_priors"] = spec.table("priors") | options.get("fitting_priors", {})
     return lambda size, priors: build_model(spec, make_design(spec, size), priors), options
 

@@ -92,7 +92,7 @@ class Assumptions:
     ) -> "Assumptions":
         """From a user's arguments, once they are seen to make sense at one size."""
         if isinstance(sampling, xr.DataTree):
-            sampling, pilot = {}, sampling
+            return cls.checked(build, size, {}, fitting, sampling, null)
         if not callable(build):
             raise TypeError("A plan takes first a function build(size, priors) that returns a model.")
         if not sampling and pilot is None:
@@ -146,7 +146,7 @@ class Assumptions:
                 del effects[key]
         # The tested variable stays in the graph, from which its effect is read.
         free = {rv.name for rv in model.free_RVs if not rv.ndim}
-        is_number = not null and self.tested in free and isinstance(priors.get(self.tested), float)
+        is_number = not null and self.tested in free and isinstance(priors.get(str(self.tested)), float)
         values = {str(self.tested): np.array([priors.pop(str(self.tested))])} if is_number else {}
         return override_priors(priors, null), effects, values
 

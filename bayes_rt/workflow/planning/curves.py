@@ -49,9 +49,11 @@ class PowerCurve:
         bounds, rng = limits, np.random.default_rng(0)
         # Each pass puts a finer grid where the last one found the mass.
         for _ in range(3):
-            axes = [np.linspace(*ends, count) for ends, count in zip(bounds, _N_NODES, strict=True)]
+            axes = [
+                np.linspace(low, high, count) for (low, high), count in zip(bounds, _N_NODES, strict=True)
+            ]
             *logs, bend = (grid.ravel() for grid in np.meshgrid(*axes, _BENDS))
-            chances = _LAPSE + (1 - 2 * _LAPSE) * _chances(at, power, *np.exp(logs), bend)
+            chances = _LAPSE + (1 - 2 * _LAPSE) * _chances(at, power, np.exp(logs[0]), np.exp(logs[1]), bend)
             log_prior = -2 * (bend - 0.25) ** 2 - np.maximum(logs[0] - np.log(at.max()), 0)
             weights = special.softmax(
                 log_prior + np.log(chances) @ hits + np.log1p(-chances) @ (totals - hits)
@@ -61,7 +63,7 @@ class PowerCurve:
             drawn = np.array(logs)[:, chosen] + cells * rng.uniform(-0.5, 0.5, (2, _N_DRAWS))
             ends = np.column_stack([drawn.min(1), drawn.max(1)]) + 2 * cells * [-1, 1]
             bounds = ends.clip(limits[:, :1], limits[:, 1:])
-        return cls(power, *np.exp(drawn), bend[chosen])
+        return cls(power, np.exp(drawn[0]), np.exp(drawn[1]), bend[chosen])
 
     def size(self) -> np.ndarray:
         """The size needed: its median, and the ends of its interval."""

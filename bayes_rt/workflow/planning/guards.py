@@ -125,7 +125,7 @@ def check_times(simulations: list[Simulation]) -> None:
     ]
     if not times or times[0] is None:
         return
-    fast, median, slow = np.median([np.nanquantile(values, [0.1, 0.5, 0.9]) for values in times], axis=0)
+    fast, median, slow = np.median([np.nanquantile(np.asarray(t), [0.1, 0.5, 0.9]) for t in times], axis=0)
     low, high = _PLAUSIBLE_MEDIANS
     if fast >= 0 and (not low < median * SECONDS_PER_UNIT[str(unit)] < high or slow > _MAX_SPREAD * fast):
         raise ValueError(

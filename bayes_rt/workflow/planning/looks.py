@@ -85,19 +85,19 @@ def early_part(early: pm.Model, late: pm.Model) -> Callable[[Simulation], Simula
     if isinstance(design, Trials):
         rows = _matching_rows(_trial_rows(design), _trial_rows(last), "it has trials that the last lacks")
 
-        def outcomes(data: Trials | Responses) -> list[np.ndarray | None]:
+        def trial_outcomes(data: Trials) -> list:
             return [None if part is None else part[rows] for part in (data.outcome, data.correct)]
 
-    elif isinstance(design, Responses):
+        return lambda whole: replace(whole, data=design.with_outcomes(*trial_outcomes(whole.data)))
+    if isinstance(design, Responses):
         n_items = len(design.items)
         if design.items != last.items[:n_items] or (design.n_categories != last.n_categories[:n_items]).any():
             raise _not_growing("its items are not the last one's first items")
         persons = [_person_rows(record, n_items) for record in records]
-        rows = _matching_rows(*persons, "it has persons whose group, covariates or items the last lacks")
+        rows = _matching_rows(persons[0], persons[1], "it has kinds of persons that the last lacks")
 
-        def outcomes(data: Trials | Responses) -> list[np.ndarray | None]:
+        def test_outcomes(data: Responses) -> list:
             return [None if part is None else part[rows, :n_items] for part in (data.scores, data.times)]
 
-    else:
-        return _leading_observations(early, late)
-    return lambda whole: replace(whole, data=design.with_outcomes(*outcomes(whole.data)))
+        return lambda whole: replace(whole, data=design.with_outcomes(*test_outcomes(whole.data)))
+    return _leading_observations(early, late)

@@ -123,7 +123,7 @@ def describe_assumptions(
         "We planned a sequential design by simulation (Schönbrodt and Wagenmakers 2018)."
         if sequential
         else "We determined the sample size by simulation (Wang and Gelfand 2002).",
-        data is not None and f"The design has {'at most ' * sequential}{design_in_words(data, True)}.",
+        "" if data is None else f"The design has {'at most ' * sequential}{design_in_words(data, True)}.",
         _describe_truths(assumptions, size, effects),
         _describe_analysis(assumptions, size),
     ]

@@ -76,7 +76,8 @@ def pilot_draws(pilot: xr.DataTree, model: pm.Model, example: Arrays, stated: Co
 
     Persons are always new. So are the items of a test of another length, if the model has their population.
     """
-    posterior, record, found = pilot["posterior"], recipe_of(model).record, {}
+    posterior, record = pilot.children["posterior"].to_dataset(), recipe_of(model).record
+    found: Arrays = {}
     tests = [data for data in (pilot_data(pilot), record.data) if isinstance(data, Responses)]
     lengths = [len(test.items) for test in tests]
     for name in (rv.name for rv in model.free_RVs):
@@ -86,7 +87,7 @@ def pilot_draws(pilot: xr.DataTree, model: pm.Model, example: Arrays, stated: Co
         if source not in posterior or (source in stated and label is None):
             continue
         draws, shape = posterior_draws(posterior, [source], MAX_PILOT_DRAWS)[source], example[name].shape
-        dims = model.named_vars_to_dims.get(name) or ()
+        dims = list(model.named_vars_to_dims.get(name) or ())
         labels = [str(one) for one in model.coords[dims[0]] or ()] if len(dims) == 1 else [label]
         known = list(map(str, posterior[source][posterior[source].dims[-1]].values)) * (draws.ndim == 2)
         if len(set(lengths)) == 2 and draws.ndim == 2 and label is None and draws.shape[1:] != shape:

@@ -52,7 +52,8 @@ class _SimulatedWidth:
         elements = quantities(model)
         wholes = {name: (name, slice(None)) for name, _ in elements.values()}
         check_choice("parameter", parameter, wholes | elements)
-        self._variable, self._places = (elements | wholes)[parameter]
+        found: tuple[str, int | slice] = wholes.get(parameter) or elements[parameter]
+        self._variable, self._places = found
         self._fitted.compiled.given(self._fitted.observations(self._simulator(np.random.default_rng(0))))
 
     def __call__(self, rng: np.random.Generator) -> Result:

@@ -98,4 +98,8 @@ class Ranges:
 
     @property
     def smallest(self) -> Size:
-        return self.size(self.first.low, self.second and self.second.low)
+        return self.size(self.first.low, self.second.low if self.second else None)
+
+    @property
+    def largest(self) -> Size:
+        return self.size(self.first.last, self.second.last if self.second else None)

@@ -67,8 +67,8 @@ class _Constant:
 
 def _leading(proposal: Proposal, size: int) -> Proposal:
     """The marginal of the first coordinates."""
-    parts = (proposal.location, proposal.scale, proposal.skew)
-    return Proposal(*(part[:size] for part in parts), proposal.root[:size, :size])
+    location, scale, skew = (part[:size] for part in (proposal.location, proposal.scale, proposal.skew))
+    return Proposal(location, scale, skew, proposal.root[:size, :size])
 
 
 def _ratio(logs: np.ndarray, wanted: Tolerance) -> Estimate:

@@ -39,7 +39,8 @@ def source_digest() -> str:
 
 def _behaviour(model: pm.Model, count: int) -> list[object]:
     """Simulations and their densities. They show an edit to a user's function, wherever that is defined."""
-    simulator, found = Simulator(model), []
+    simulator = Simulator(model)
+    found: list[object] = []
     family = simulator.recipe.family
     for seed in range(count):
         simulation = simulator(np.random.default_rng(seed))
