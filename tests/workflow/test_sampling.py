@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import arviz as az
@@ -72,6 +73,16 @@ def test_long_runs_have_no_bias(shape, steps, monkeypatch):
     uniform = stats.gamma(shape).cdf(fit.posterior["x"].values)
     assert uniform.mean() == pytest.approx(1 / 2, abs=0.004)
     assert uniform.var() == pytest.approx(1 / 12, rel=0.015)
+
+
+def test_single_steps_that_gain_too_little_give_way_to_three(monkeypatch):
+    monkeypatch.setattr(sampler, "_MANY_BYTES", 0)
+    monkeypatch.setattr(sampler, "_SINGLE_STEP", 0.05)
+    monkeypatch.setattr(sampler, "_QUARTER_ORBITS", replace(sampler._QUARTER_ORBITS, max_depth=2))
+    fit = brt.sample(regression(), random_seed=1)
+    assert brt.verdict(fit).converged
+    assert float(fit.sample_stats["step_size"].mean()) == pytest.approx(0.9, abs=0.05)
+    assert (fit.sample_stats["n_steps"] == 3).all()
 
 
 def test_the_seed_alone_decides_the_draws():

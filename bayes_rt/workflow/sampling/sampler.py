@@ -39,7 +39,7 @@ _PILOT_WARM_UP, _PILOT_DEPTH = 60, 5
 # NUTS would take seven, to the far side, where the squares of the draws (and so R-hat) are slow to mix.
 _QUARTER_ORBITS = Tuning(target_accept=0.65, warm_up=50, max_step=0.9, max_depth=4, length=2.2)
 # Large data can leave so little misfit in all parameters together that one step reaches as far.
-_MANY_BYTES, _TINY_MISFIT, _SINGLE_STEP = 300_000, 0.2, 1.5
+_MANY_BYTES, _TINY_MISFIT, _SINGLE_STEP = 100_000, 1.0, 1.5
 # With many parameters, longer steps diverge in some tail.
 _MANY, _SHORT_STEP = 60, 0.7
 # The most by which a finer grid may move the log densities of some draws against each other.
@@ -253,6 +253,15 @@ def _restart(run: Run, target_accept: float, rng: np.random.Generator, bar: tqdm
     return replace(run, tuning=tuning, gaussians=gaussians, **_assess(posterior, chains, run.mirror))
 
 
+def _with_three_steps(run: Run, rng: np.random.Generator, bar: tqdm | None) -> Run:
+    """Draw afresh where single steps were too often rejected."""
+    tuning, settings = replace(run.tuning, max_step=_QUARTER_ORBITS.max_step), run.settings
+    chains = run_chains(
+        run.posterior, run.ends, run.gaussians, tuning, settings.draws, rng, settings.cores, bar
+    )
+    return replace(run, tuning=tuning, **_assess(run.posterior, chains, run.mirror))
+
+
 def _draws_wanted(run: Run) -> int:
     """How many more draws a chain should bring R-hat and the ESS within their bounds."""
     mixing, settings, drawn = run.mixing, run.settings, run.chains.points.shape[1]
@@ -291,6 +300,8 @@ def run_sampler(
             few = run.mixing.ess < (0.1 if run.tuning.length is None else 0.2) * len(run.chains.rows)
             if run.diverged and higher and not run.split_between_modes:
                 run, rewhitened, retuned = _restart(run, higher.pop(0), rng, bar), True, True
+            elif few and run.tuning.length and run.tuning.max_step == _SINGLE_STEP:
+                run = _with_three_steps(run, rng, bar)
             elif few and not (rewhitened or run.split_between_modes):
                 run, rewhitened = _restart(run, run.tuning.target_accept, rng, bar), True
             elif (
