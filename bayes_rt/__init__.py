@@ -7,7 +7,7 @@ import lazy_loader
 from .backend.cache_folder import ensure_writable as _ensure_writable_cache
 from .backend.collector import collector_paused as _collector_paused
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _ensure_writable_cache()
 

@@ -14,6 +14,7 @@ from ..models.record import read_record
 from ..parts.variables import stated_name
 from ..priors import split_element
 from .summaries import DEFAULT_PROB, interval_ends, summarise
+from .trials.skew import doubt_about_guesses
 
 _COLUMNS = ["mean", "sd", "lower", "upper", "mcse", "r_hat", "ess_bulk", "ess_tail"]
 
@@ -38,6 +39,7 @@ def population_table(fit: xr.DataTree, prob: float = DEFAULT_PROB) -> pd.DataFra
         Indexed by ``parameter``, as ``name`` or ``name[label]``, with ``mean``, ``sd``, ``lower``, ``upper``,
         ``mcse`` (the Monte Carlo error of the mean), ``r_hat``, ``ess_bulk`` and ``ess_tail``. A value that
         never varies has no diagnostics. What fixes the scale, such as the first group's mean, has no row.
+        A mixture's `p_engaged` is NaN where `guessing_rates` gives no rate, and ``attrs["note"]`` says why.
 
     Examples
     --------
@@ -45,7 +47,15 @@ def population_table(fit: xr.DataTree, prob: float = DEFAULT_PROB) -> pd.DataFra
     """
     interval_ends(prob)
     rows = {name: _describe(draws, prob) for name, draws in population_draws(fit)}
-    return pd.DataFrame(list(rows.values()), pd.Index(rows, name="parameter"), _COLUMNS, dtype=float)
+    table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="parameter"), _COLUMNS, dtype=float)
+    record = read_record(fit)
+    if (
+        "p_engaged" in rows
+        and isinstance(record.data, Trials)
+        and (doubt := doubt_about_guesses(fit, record))
+    ):
+        table.loc["p_engaged"], table.attrs["note"] = np.nan, doubt
+    return table
 
 
 def population_draws(fit: xr.DataTree) -> Iterator[tuple[str, np.ndarray]]:

@@ -92,8 +92,12 @@ def test_skew_is_not_guessing_but_fast_guesses_are_found(kind):
 
 
 def test_no_rate_is_given_where_a_second_state_takes_up_the_shape():
+    times = 250 + 300 * np.random.default_rng(0).weibull(1.5, 1500)
+    fit = fitted(brt.guessing_mixture(pd.DataFrame({"rt": times.round()}), time_unit="ms"))
     with pytest.warns(brt.DataWarning, match="do not tell guesses from skew"):
-        assert np.isnan(guessing_rate(250 + 300 * np.random.default_rng(0).weibull(1.5, 1500)))
+        assert np.isnan(brt.guessing_rates(fit)["guessing_rate"].item())
+    table = brt.population_table(fit)
+    assert table.loc["p_engaged"].isna().all() and "from skew" in table.attrs["note"]
 
 
 @pytest.mark.parametrize("name", ["mixed_model", "censored", "bernoulli", "joint_model", "shifted mixture"])

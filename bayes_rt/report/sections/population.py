@@ -14,7 +14,7 @@ def population_blocks(fit: xr.DataTree, population: pd.DataFrame, prob: float) -
     shown["r_hat"] = [f"{value:.3f}" if value > 0 else "" for value in shown["r_hat"]]
     yield table("Estimates" if "mean" in population else "Diagnostics", shown)
     if "mean" in population:
-        names = list(population["parameter"][:MAX_PARAMETERS])
-        cut = f" These are the first {len(names)}." * (len(names) < len(population))
-        figure = plot_effects(fit, parameters=names, prob=prob)
+        names = list(population["parameter"][population["mean"].notna()])
+        cut = f" These are the first {MAX_PARAMETERS}." * (len(names) > MAX_PARAMETERS)
+        figure = plot_effects(fit, parameters=names[:MAX_PARAMETERS], prob=prob)
         yield picture("Posteriors", figure, f"Each parameter on its own scale.{cut}")
