@@ -16,7 +16,8 @@ def _hm(n_persons, n_items):
     r, corr = (2 * pm.Beta(name, 2, 2) - 1 for name in ("item_corr", "corr"))
     d = pm.Normal("d", mean[0], sd[0], shape=n_items)
     beta = pm.Normal("beta", mean[1] + r * sd[1] / sd[0] * (d - mean[0]), sd[1] * pt.sqrt(1 - r**2))
-    theta, z = pm.Normal("persons", shape=(2, n_persons))
+    persons = pm.Normal("persons", shape=(2, n_persons))
+    theta, z = persons[0], persons[1]
     speed = (pm.LogNormal("speed_sd", -1.3, 0.7) * (corr * theta + pt.sqrt(1 - corr**2) * z))[:, None]
     return theta[:, None] * a + d, beta - speed, s, beta, speed
 
