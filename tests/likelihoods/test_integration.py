@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from bayes_rt.backend.kernels import evaluate
 from bayes_rt.data import Covariates, Responses
+from bayes_rt.engines.persons import layout
 from bayes_rt.engines.persons.general import General
 from bayes_rt.engines.persons.integrator import DRAWING_RESOLUTION, Integrator
 from bayes_rt.engines.persons.layout import FIELDS
@@ -23,6 +24,7 @@ class Case:
     items: int = 9
     persons: int = 8
     top: int = 2
+    least: int = 2
     timed: bool = True
     general: bool = False
     graded: bool = False
@@ -40,7 +42,7 @@ class Case:
         rng = np.random.default_rng(self.seed)
         shape = (self.persons, self.items)
         n_categories = np.maximum(
-            rng.integers(2, self.top + 1, self.items), [self.top] + [2] * (self.items - 1)
+            rng.integers(self.least, self.top + 1, self.items), [self.top] + [2] * (self.items - 1)
         )
         steps = [rng.normal(0, 1.5, k - 1) for k in n_categories]
         values = {
@@ -234,6 +236,22 @@ def test_any_small_test_equals_brute_force(case):
         case.exact(person, nodes=601 if case.timed else 3001, reach=9)[0] for person in range(case.persons)
     ]
     np.testing.assert_allclose(ours, exact, atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("options", [{"graded": True, "top": 4, "least": 3}, {"guessing": True}])
+def test_rows_for_blocks_of_items_change_nothing(options, monkeypatch):
+    case = Case(persons=3000, items=13, missing=0.1, limit=30, groups=2, **options)
+    values, sizes = [], []
+    for most in (1000, 0):
+        monkeypatch.setattr(layout, "_MOST_ROWS", most)
+        integrator = Integrator(case.model, case.observed)
+        flat = np.concatenate([np.ravel(value) for value in integrator.values(case.p)])
+        values.append(
+            np.append(*evaluate(integrator.engine.density.address, flat, integrator.arranged.packed))
+        )
+        sizes.append(integrator.arranged.packed.size)
+    assert sizes[0] < sizes[1]
+    np.testing.assert_allclose(*values, rtol=1e-9, atol=1e-9)
 
 
 @pytest.mark.parametrize("shift", [-2.5, 1.5])

@@ -17,6 +17,7 @@ from bayes_rt import Prior
 from bayes_rt.data import Trials
 from bayes_rt.models.builders import rebuild
 from bayes_rt.models.recipe import recipe_of
+from bayes_rt.models.record import with_model
 from bayes_rt.workflow.sampling.posterior import CompiledModel, Posterior
 from bayes_rt.workflow.simulation import Simulator
 
@@ -111,7 +112,7 @@ def test_a_fit_is_labelled_and_survives_saving(case, tmp_path):
     brt.save(fit, tmp_path / "fit.nc")
     loaded = brt.load(tmp_path / "fit.nc")
     assert loaded.identical(fit)
-    rebuilt = Posterior(CompiledModel(rebuild(loaded)))
+    rebuilt = Posterior(CompiledModel(rebuild(with_model(loaded, model))))
     assert rebuilt(rebuilt.flatten(truth))[0] == pytest.approx(
         posterior(posterior.flatten(truth))[0], abs=1e-9
     )

@@ -94,7 +94,8 @@ def score_precision(values: np.ndarray, packed: Any, group: int, field: int) -> 
     intercepts = part(values, packed, at.INTERCEPT)
     step_start = integers(packed, at.STEP_START)
     graded = integers(packed, at.GRADED)
-    curvature = np.zeros(intercepts.size + loadings.size + 1)
+    pairs, total_row = integers(packed, at.JOINED_ROWS), intercepts.size + loadings.size
+    curvature = np.zeros(total_row + 1 + pairs.size // 2)
     steepest = 0.0
     for j in range(loadings.size):
         first, top, square = step_start[j] + j, step_start[j + 1] - step_start[j], loadings[j] * loadings[j]
@@ -106,8 +107,10 @@ def score_precision(values: np.ndarray, packed: Any, group: int, field: int) -> 
             if top > 1:
                 variance = _largest_variance(intercepts[step_start[j] : step_start[j + 1]])
             curvature[first] = square * variance
-            curvature[-1] += square * variance
+            curvature[total_row] += square * variance
         steepest = max(steepest, square * variance)
+    for n in range(pairs.size):
+        curvature[total_row + 1 + n // 2] += curvature[pairs[n]]
     patterns = integers(packed, at.GROUP_PATTERN_START)
     cell_start = integers(packed, at.PATTERN_CELL_START)
     cells = integers(packed, at.CELL)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numba
 import numpy as np
+import pandas as pd
 
 from ...backend.kernels import as_pointer, integers, pack, view
 from ...data.patterns import first_of_each, row_codes, starts
@@ -24,6 +25,7 @@ from .engine import Arrangement
     CELL,  # the table rows whose signed sum is a pattern's log likelihood, up to linear terms
     CELL_SIGN,
     LISTED,  # per item, whether any pattern names one of its table rows
+    JOINED_ROWS,  # for each further row of the table, the two earlier ones that it is the sum of
     WEIGHT,
     COVARIATES,
     ROW_RUN_START,  # a run is a stretch of neighbouring items, so that sparse rows stay short
@@ -45,7 +47,7 @@ from .engine import Arrangement
     HIDDEN_LOG_TIME,
     HIDDEN_TIMED_OUT,
     MOST_HIDDEN_TERMS,
-) = range(32)
+) = range(33)
 
 # The parameters that the kernels read, by name. Those that a model lacks are empty.
 FIELDS = (
@@ -75,6 +77,8 @@ FIELDS = (
 
 # A gap shorter than this costs less to run through than to skip.
 _LONGEST_GAP = 24
+# A joined row costs as much as a dozen uses of one, and past so many the table leaves the cache.
+_USES_OF_A_ROW, _MOST_ROWS = 25, 1000
 
 
 @view
@@ -151,7 +155,9 @@ def arrange(
             np.searchsorted(groups[leaders], np.arange(n_groups + 1)),
             np.searchsorted(2 * groups[leaders] + has_hidden[leaders], 2 * np.arange(n_groups) + 1),
             np.append(pattern_rows, len(first)),
-            *_pattern_cells(scores[leaders], graded, n_categories),
+            *(_joined_cells if graded.all() and not (general or by_score) else _pattern_cells)(
+                scores[leaders], graded, n_categories
+            ),
             np.bincount(rows).astype(float),
             covariates[first].astype(float),
             *runs,
@@ -210,7 +216,41 @@ def _pattern_cells(scores: np.ndarray, graded: np.ndarray, n_categories: np.ndar
     pattern, item = np.nonzero(np.column_stack([listed, from_total]))
     score = np.pad(np.where(graded, scores, np.int8(0)), ((0, 0), (0, 1)))[pattern, item]
     signs = np.where(np.pad(subtracted, ((0, 0), (0, 1)))[pattern, item], -1.0, 1.0)
-    return [starts(listed.sum(1) + from_total), first_cell[item] + score, signs, listed.any(0)]
+    return [
+        starts(listed.sum(1) + from_total),
+        first_cell[item] + score,
+        signs,
+        listed.any(0),
+        np.empty(0, np.int64),
+    ]
+
+
+def _joined_cells(scores: np.ndarray, graded: np.ndarray, n_categories: np.ndarray) -> list[np.ndarray]:
+    """The same where every score has its own row, with rows added for the scores of several items together.
+
+    A pattern then sums one row for a block of items. Blocks double while many patterns share each new row.
+    """
+    first_cell = starts(n_categories)
+    cells = np.where(scores >= 0, first_cell[:-1].astype(np.int32) + scores, -1)
+    joined, n_rows = [np.empty((0, 2), np.int64)], first_cell[-1] + 1
+    while half := cells.shape[1] // 2:
+        left, right = cells[:, :half], cells[:, half : 2 * half]
+        both = (left >= 0) & (right >= 0)
+        codes, pairs = pd.factorize(left[both] * n_rows + right[both])
+        if not 0 < _USES_OF_A_ROW * len(pairs) < len(codes) or n_rows + len(pairs) > _MOST_ROWS:
+            break
+        merged = np.maximum(left, right)
+        merged[both] = n_rows + codes
+        joined.append(np.column_stack(np.divmod(pairs, n_rows)))
+        cells, n_rows = np.column_stack([merged, cells[:, 2 * half :]]), n_rows + len(pairs)
+    rows = cells[cells >= 0].astype(np.int64)
+    return [
+        starts((cells >= 0).sum(1)),
+        rows,
+        np.ones(len(rows)),
+        (scores >= 0).any(0),
+        np.concatenate(joined),
+    ]
 
 
 def _runs(used: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

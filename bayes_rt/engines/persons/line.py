@@ -24,7 +24,15 @@ from .grids import (
 )
 from .layout import part
 from .moments import summarise_uncensored, weigh, without_speed
-from .tables import add_counts, no_weights, pattern_curve, pull_table, tabulate
+from .tables import (
+    add_counts,
+    no_weights,
+    pattern_curve,
+    pull_table,
+    split_joined_rows,
+    tabulate,
+    with_joined_rows,
+)
 
 # At the sharpest posterior possible this errs by 2e-7, and real posteriors are wider.
 _SPACING_IN_SDS = 1.1
@@ -92,9 +100,14 @@ def integrate_line(
     else:
         table = tabulate(values, packed, nodes.reshape((1, nodes.size)), every_item)
         weights = no_weights(packed, table, every_item)
-    outcome = _integrate_rows(packed, persons, group, nodes, table, speeds, weights, drawing, n_given > 0)
+    joined = integers(packed, at.JOINED_ROWS).size > 0
+    rows = with_joined_rows(packed, table) if joined else table
+    on_rows = np.zeros(rows.shape) if joined else weights
+    outcome = _integrate_rows(packed, persons, group, nodes, rows, speeds, on_rows, drawing, n_given > 0)
     if outcome != DONE:
         return outcome
+    if joined:
+        split_joined_rows(packed, on_rows, weights)
     if n_given:
         counts = at.given_table(gradient, packed, n_given)
         for row in range(weights.shape[0]):

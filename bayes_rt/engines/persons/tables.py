@@ -52,6 +52,30 @@ def no_weights(packed: Any, table: np.ndarray, wanted: np.ndarray) -> np.ndarray
     return weights
 
 
+@step
+def with_joined_rows(packed: Any, table: np.ndarray) -> np.ndarray:
+    """A table's rows for single scores, followed by those for blocks of items."""
+    pairs, step_start = integers(packed, at.JOINED_ROWS), integers(packed, at.STEP_START)
+    first = step_start[-1] + step_start.size
+    longer = np.zeros((first + pairs.size // 2, table.shape[1]))
+    for row in range(first - 1):
+        add_scaled(longer[row], table[row], 1.0)
+    for n in range(pairs.size):
+        add_scaled(longer[first + n // 2], longer[pairs[n]], 1.0)
+    return longer
+
+
+@loop
+def split_joined_rows(packed: Any, longer: np.ndarray, weights: np.ndarray) -> None:
+    """Hand the weight on each block's row down to the rows of its scores, and add those to `weights`."""
+    pairs = integers(packed, at.JOINED_ROWS)
+    first = len(longer) - pairs.size // 2
+    for n in range(pairs.size - 1, -1, -1):
+        add_scaled(longer[pairs[n]], longer[first + n // 2], 1.0)
+    for row in range(first - 1):
+        add_scaled(weights[row], longer[row], 1.0)
+
+
 @view
 def _pattern_rows(packed: Any, pattern: int) -> tuple[np.ndarray, np.ndarray]:
     start = integers(packed, at.PATTERN_CELL_START)
