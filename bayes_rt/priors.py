@@ -14,7 +14,7 @@ import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
 
 from .backend.distributions import SymmetricBeta
-from .backend.graphs import Program
+from .backend.numpy_program import Program
 from .data.names import check_choice, unknown_name
 
 Numbers = float | tuple[float, ...]

@@ -6,7 +6,7 @@ from scipy import stats
 
 import bayes_rt as brt
 from bayes_rt import Prior
-from bayes_rt.backend.graphs import Program
+from bayes_rt.backend.numpy_program import Program
 
 GROUPS = brt.persons_by_items(persons=30, items=3, groups=4)
 TIMED = brt.persons_by_items(persons=30, items=3, time_unit="s")

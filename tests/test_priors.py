@@ -7,7 +7,7 @@ from scipy import integrate, stats
 
 import bayes_rt as brt
 from bayes_rt import Prior
-from bayes_rt.backend.graphs import Program
+from bayes_rt.backend.numpy_program import Program
 from bayes_rt.priors import merge_priors
 
 

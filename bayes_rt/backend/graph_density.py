@@ -20,14 +20,14 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
 
-from .graphs import Program
 from .interpreter import run_tape
 from .jit import CFunction, compiling_aside
 from .kernels import OPTIONS, as_pointer, call
 from .named_axes import has_named_axes
 from .numba_graph import address_table, compile_density
+from .numpy_program import Program
 from .nutpie_chain import CALLBACKS
-from .operations import densities_in
+from .pytensor_ops import densities_in
 from .tape import Tape, Traced, UnrecordableError
 from .threads import one_blas_thread
 from .tracing import recording_step

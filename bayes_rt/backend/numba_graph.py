@@ -18,7 +18,7 @@ import pytensor.tensor as pt
 from pymc.pytensorf import compile as compile_graph
 from pytensor.compile.mode import get_mode
 
-from . import operations
+from . import pytensor_ops
 from .code_cache import source_digest
 from .graph_keys import digest
 from .jit import CFunction
@@ -85,7 +85,7 @@ def compile_density(log_density: Any, variables: Sequence[Any], data: Sequence[A
     """The density of a graph that has no inputs but the variables and the data."""
     key = digest([log_density], [*variables, *data])
     if key is not None:
-        sources = [source_digest(name) for name in (__name__, operations.__name__, as_pointer.__module__)]
+        sources = [source_digest(name) for name in (__name__, pytensor_ops.__name__, as_pointer.__module__)]
         key = repr([key, len(variables), sources, versions(), pytensor.config.numba__fastmath])
     with _LOCK, warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
         if key in _COMPILED:

@@ -18,10 +18,10 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
-from .graphs import Step, inner_step, numpy_step
 from .interpreter import Instruction as Do
 from .log_probabilities import WithoutGradient
-from .operations import CallDensity
+from .numpy_program import Step, inner_step, numpy_step
+from .pytensor_ops import CallDensity
 from .tape import MAX_NUMBERS, Array, Tape, Traced, UnrecordableError, shape_of
 
 

@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
-from ..backend.operations import Derive
+from ..backend.pytensor_ops import Derive
 from ..data import SECONDS_PER_UNIT, Design, Trials, check_choice, checked_keywords, read_trials
 from ..data.names import check_share
 from ..parts.trials.coefficients import P_CORRECT, P_ENGAGED, choose_priors

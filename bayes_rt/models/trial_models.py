@@ -10,7 +10,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from ..backend.operations import Derive
+from ..backend.pytensor_ops import Derive
 from ..data import Trials
 from ..engines.trials.choice import GENERAL, TrialOutcomes, choose_engine
 from ..engines.trials.design import DesignArrays

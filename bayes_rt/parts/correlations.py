@@ -8,7 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from ..backend.graphs import Program
+from ..backend.numpy_program import Program
 from ..priors import Prior, PriorTable, element_keys
 from .variables import CORRELATION, SAMPLED_AS, parameter
 

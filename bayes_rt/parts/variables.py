@@ -12,7 +12,7 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.logprob.transforms import Transform
 
-from ..backend.operations import ExactData
+from ..backend.pytensor_ops import ExactData
 from ..backend.random_variables import Law, random_variable
 from ..data import SECONDS_PER_UNIT, check_choice
 from ..priors import Prior, PriorTable, describe_numbers, element_keys, select_elements, split_element

@@ -7,7 +7,7 @@ import pymc as pm
 from pytensor.graph.traversal import ancestors
 
 from ..backend.distributions import default_transform, is_library_distribution, typical_value
-from ..backend.graphs import Program
+from ..backend.numpy_program import Program
 from ..models.recipe import recipe_of
 
 _IMPROPER = ("FlatRV", "HalfFlatRV", "ICARRV")

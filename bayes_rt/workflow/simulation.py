@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
-from ..backend.graphs import Program
+from ..backend.numpy_program import Program
 from ..data import checked_keywords, unknown_name
 from ..models.recipe import Arrays, recipe_of
 from .normalisation import check_simulable

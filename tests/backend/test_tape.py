@@ -10,9 +10,9 @@ from scipy import special
 
 from bayes_rt.backend import tape
 from bayes_rt.backend.graph_density import GraphDensity
-from bayes_rt.backend.graphs import Program, checking_step
 from bayes_rt.backend.interpreter import Instruction, run_tape
 from bayes_rt.backend.kernels import evaluate
+from bayes_rt.backend.numpy_program import Program, checking_step
 from bayes_rt.workflow.sampling.fits import posterior_of
 
 MATRIX, REPEATED = np.arange(12.0).reshape(3, 4) / 7, np.array([0, 2, 2, 1, 2])

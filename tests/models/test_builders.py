@@ -9,7 +9,7 @@ from simulated import simulated
 
 import bayes_rt as brt
 from bayes_rt import Prior
-from bayes_rt.backend.graphs import Program
+from bayes_rt.backend.numpy_program import Program
 from bayes_rt.models.recipe import recipe_of
 from bayes_rt.workflow.sampling.fits import posterior_of
 from bayes_rt.workflow.simulation import Simulator

@@ -7,7 +7,7 @@ import pytest
 from simulated import assert_same_posterior, simulated
 
 import bayes_rt as brt
-from bayes_rt.backend.graphs import Program
+from bayes_rt.backend.numpy_program import Program
 from bayes_rt.engines.trials.choice import CELLS, GENERAL, choose_engine
 from bayes_rt.engines.trials.design import DesignArrays
 from bayes_rt.models.recipe import recipe_of

@@ -22,7 +22,7 @@ import bayes_rt as brt
 from bayes_rt.models.builders import rebuild
 from bayes_rt.models.recipe import recipe_of
 from bayes_rt.models.record import likelihood_draws, read_record
-from bayes_rt.workflow.sampling import sampler
+from bayes_rt.workflow.sampling import runs
 from bayes_rt.workflow.sampling.convergence import measure_mixing
 from bayes_rt.workflow.sampling.fits import posterior_of
 
@@ -65,7 +65,7 @@ def test_a_users_model_gets_its_closed_form_posterior():
 def test_long_runs_have_no_bias(shape, steps, monkeypatch):
     """The log of a gamma variable is skewed at shape 1.5, and at 40 normal enough for short trajectories."""
     if steps == 1:
-        monkeypatch.setattr(sampler, "_MANY_BYTES", 0)
+        monkeypatch.setattr(runs, "_MANY_BYTES", 0)
     with pm.Model() as model:
         pm.Gamma("x", pm.Data("shape", shape), 1.0, shape=2)
     fit = brt.sample(model, draws=10_000, target_accept=None if steps else 0.95, random_seed=1)
@@ -76,9 +76,9 @@ def test_long_runs_have_no_bias(shape, steps, monkeypatch):
 
 
 def test_single_steps_that_gain_too_little_give_way_to_three(monkeypatch):
-    monkeypatch.setattr(sampler, "_MANY_BYTES", 0)
-    monkeypatch.setattr(sampler, "_SINGLE_STEP", 0.05)
-    monkeypatch.setattr(sampler, "_QUARTER_ORBITS", replace(sampler._QUARTER_ORBITS, max_depth=2))
+    monkeypatch.setattr(runs, "_MANY_BYTES", 0)
+    monkeypatch.setattr(runs, "_SINGLE_STEP", 0.05)
+    monkeypatch.setattr(runs, "_QUARTER_ORBITS", replace(sampler._QUARTER_ORBITS, max_depth=2))
     fit = brt.sample(regression(), random_seed=1)
     assert brt.verdict(fit).converged
     assert float(fit.sample_stats["step_size"].mean()) == pytest.approx(0.9, abs=0.05)
@@ -123,10 +123,10 @@ def test_modes_of_comparable_mass_never_pass_and_a_slight_one_is_named():
 def test_a_grid_that_is_too_coarse_is_refined():
     data = rating_scale(brt.pcm, 2000, 20, 3, seed=1)[0]
     posterior = posterior_of(brt.pcm(data))
-    run = sampler.run_sampler(
+    run = runs.run_sampler(
         posterior.with_data({"grid_resolution": 0.25}),
         data,
-        sampler.Settings(draws=200, max_draws=200),
+        runs.Settings(draws=200, max_draws=200),
         np.random.default_rng(1),
     )
     assert "The integration grid was refined." in run.notes

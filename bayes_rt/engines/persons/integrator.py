@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from ...backend.graphs import Program
-from ...backend.operations import log_density
+from ...backend.numpy_program import Program
+from ...backend.pytensor_ops import log_density
 from ...parts.tests.composition import ItemModel, Parameters
 from ...parts.tests.observed import Observed, joined
 from .choice import choose_engine

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 
 from ...backend.lanes import LANES
 from ...backend.log_probabilities import without_gradient
-from ...backend.operations import Derive
+from ...backend.pytensor_ops import Derive
 from ...data.patterns import starts
 from ...parts.tests.composition import ItemModel
 from ...parts.tests.observed import Observed

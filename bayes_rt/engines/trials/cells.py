@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...backend.kernels import evaluate, pack
-from ...backend.operations import log_density
+from ...backend.pytensor_ops import log_density
 from ...data.patterns import first_of_each, row_codes, starts
 from ...parts.trials.likelihood import TrialLikelihood
 from . import cell_kernels

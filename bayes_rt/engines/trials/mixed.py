@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ...backend.blas import routines
 from ...backend.kernels import evaluate, pack
-from ...backend.operations import log_density
+from ...backend.pytensor_ops import log_density
 from ...data import Trials
 from ...data.patterns import starts
 from ...parts.trials.likelihood import TrialLikelihood

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from ...backend.operations import Derive
+from ...backend.pytensor_ops import Derive
 
 SLOPE_KNEE = 0.45
 # The variance of the normal ogive that is nearest to the logistic curve.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from ...backend.operations import Derive
+from ...backend.pytensor_ops import Derive
 from ...priors import Prior, PriorTable
 from ..variables import CORRELATION, POSITIVE, given_first, log_unit_shift, named, normal_effects, parameter
 from .items import add_dim, per_step

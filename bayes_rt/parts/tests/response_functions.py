@@ -10,7 +10,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import pushforward
 
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from . import logistic_steps
 
 # The one parameter with a value for each step. All others have one for each item.

@@ -9,7 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 from numpy.polynomial.hermite_e import hermegauss
 
-from ...backend.operations import Derive
+from ...backend.pytensor_ops import Derive
 from ...data.patterns import starts
 from ...priors import Prior, PriorTable
 from ..variables import POSITIVE, REAL, SAMPLED_AS, named, normal_effects, parameter

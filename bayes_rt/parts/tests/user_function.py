@@ -11,8 +11,8 @@ import pytensor.tensor as pt
 from pytensor.graph.replace import vectorize_graph
 
 from ...backend.graph_keys import digest
-from ...backend.graphs import Program
 from ...backend.log_probabilities import stabilised
+from ...backend.numpy_program import Program
 from ...data.names import listing
 from ...priors import Prior, PriorTable
 from ..variables import POSITIVE, relative

@@ -23,7 +23,7 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.random.basic import NormalRV
 from scipy.stats import zscore
 
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from ...data import check_choice, checked_keywords
 from ...data.names import counted, listing
 from ...models.recipe import Arrays, recipe_of

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from ...backend.threads import one_blas_thread
 from ...data import Responses, Trials
 from ...data.names import counted

@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 from ...models.record import spaced
 from ..sampling.geometry import MAX_DENSE, fit_gaussian
-from ..sampling.sampler import Run
+from ..sampling.runs import Run
 
 
 class Estimate(NamedTuple):

@@ -10,14 +10,14 @@ import numpy as np
 import pymc as pm
 from tqdm import tqdm
 
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from ...backend.threads import one_blas_thread
 from ...models.recipe import recipe_of
 from ...priors import Prior, PriorTable
 from ..fitted import explained, family_of
 from ..normalisation import check_normalised
 from ..sampling.posterior import CompiledModel, Posterior
-from ..sampling.sampler import Run, Settings, draw_more, run_sampler
+from ..sampling.runs import Run, Settings, draw_more, run_sampler
 from ..simulation import Simulation, Simulator
 from .bridge import Estimate, bridge
 from .importance import estimate_integrals

@@ -13,10 +13,10 @@ from pytensor.graph.traversal import ancestors
 from scipy import integrate, special
 from tqdm import tqdm
 
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from ...models.prior_listing import prior_of
 from ...priors import Prior
-from ..sampling.sampler import Run, Settings
+from ..sampling.runs import Run, Settings
 from .bridge import Estimate, relative_error
 from .estimation import Evidence, Hypothesis, difference, marginal, refined, run_problems
 from .nulls import Interval

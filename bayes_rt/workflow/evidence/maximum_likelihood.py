@@ -15,7 +15,7 @@ import xarray as xr
 from pytensor.graph.traversal import ancestors
 from scipy import linalg, optimize
 
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from ...backend.threads import one_blas_thread
 from ...data.names import listing
 from ...models.recipe import recipe_of

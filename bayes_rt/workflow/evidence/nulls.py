@@ -10,7 +10,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from ...data import Trials, unknown_name
 from ...data.trials.predictors import prefixed
 from ...models.prior_listing import as_model, element_labels

@@ -10,7 +10,7 @@ from pytensor.graph.traversal import ancestors
 from scipy import special
 
 from ...priors import Prior
-from ..sampling.sampler import Run
+from ..sampling.runs import Run
 from .bridge import Estimate, relative_error
 
 # Above this the weights' variance is in doubt, and with it the error that would be reported.

@@ -15,7 +15,7 @@ from pymc.distributions.distribution import support_point
 from pytensor.graph.replace import vectorize_graph
 from scipy import special
 
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from ...data import Trials
 from ...models.prior_listing import element_labels
 from ...models.recipe import Arrays, recipe_of

@@ -13,7 +13,7 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from ...data import checked_keywords
 from ...models.prior_listing import as_model, prior_of
 from ...models.recipe import recipe_of
@@ -21,7 +21,7 @@ from ...priors import Prior, PriorTable, override_priors, priors_from_dict
 from ..resources import progress_bar, settled_seed
 from ..sampling.convergence import ConvergenceWarning
 from ..sampling.fits import check_has_data
-from ..sampling.sampler import Settings
+from ..sampling.runs import Settings
 from .bayes_factors import DEFAULT_MAX_DRAWS, DEFAULT_MCSE, evidence_settings, factor_of, hypotheses
 from .bridge import Estimate
 from .estimation import Evidence, Hypothesis, difference, is_nested, marginal

@@ -9,7 +9,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from ...models.recipe import Arrays, recipe_of
 from ...priors import Prior, PriorTable, override_priors, priors_from_dict
 from ..evidence.nulls import interval_in

@@ -11,7 +11,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from scipy import optimize
 
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from ...data import unknown_name
 from ...data.trials.predictors import prefixed
 from ...models.prior_listing import element_labels

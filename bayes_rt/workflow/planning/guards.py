@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pymc as pm
 
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from ...data import SECONDS_PER_UNIT, Responses, Trials
 from ...data.names import brief, listing
 from ...models.recipe import Arrays, build, recipe_of

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from ...data import Responses, Trials
 from ...models.recipe import Arrays, recipe_of
 from ...models.record import Record

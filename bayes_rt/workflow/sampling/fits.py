@@ -10,7 +10,7 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from ...backend.threads import usable_cores
 from ...data import checked_keywords
 from ...data.names import check_share, whole_number
@@ -19,7 +19,7 @@ from ...models.record import LIKELIHOOD_GROUP, write_record
 from ..resources import progress_bar, settled_seed
 from .convergence import ConvergenceWarning
 from .posterior import CompiledModel, Posterior
-from .sampler import Run, Settings, run_sampler
+from .runs import Run, Settings, run_sampler
 
 _MAX_NUMBERS = 1_500_000_000
 # A density that reads more bytes than this takes long enough for every draw to count.

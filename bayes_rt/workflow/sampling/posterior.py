@@ -19,9 +19,9 @@ from pytensor.tensor.random.type import RandomType
 
 from ...backend.distributions import typical_value
 from ...backend.graph_density import GraphDensity
-from ...backend.graphs import Program, checking_step
 from ...backend.kernels import evaluate
 from ...backend.named_axes import has_named_axes, like, lowered
+from ...backend.numpy_program import Program, checking_step
 from ...models.recipe import Arrays, recipe_of
 
 # Draws are taken through a graph in batches of about this many numbers.

@@ -16,7 +16,7 @@ from pytensor.tensor.random.type import RandomType
 from scipy import sparse
 
 from ...backend.graph_keys import digest
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from ...models.recipe import recipe_of
 from ..simulation import Simulator
 

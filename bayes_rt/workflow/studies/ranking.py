@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from ...backend.graphs import Program
+from ...backend.numpy_program import Program
 from ...data.names import whole_number
 from ...measurement.summaries import interval_ends
 from ...models.recipe import Arrays
@@ -14,7 +14,7 @@ from ...models.record import pick, spaced
 from ..evidence.estimation import Hypothesis
 from ..fitted import element_names
 from ..sampling.fits import labelled
-from ..sampling.sampler import Run
+from ..sampling.runs import Run
 from ..simulation import Simulation, Simulator
 from .replication import Result, Study
 from .settings import STUDY_SETTINGS, outcome

@@ -9,7 +9,7 @@ from scipy import stats
 
 from ...measurement.summaries import DEFAULT_PROB
 from ...models.recipe import Arrays
-from ..sampling.sampler import Settings
+from ..sampling.runs import Settings
 from .replication import Result
 
 # A fit holds as many effective draws as calibration ranks the truth among. A few divergences do not start it
