@@ -15,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import factors
 import functions
+import plans
 import point_estimates
 import sampling
 import scale
@@ -25,6 +26,7 @@ SECTIONS = {
     "sampling": sampling.CASES,
     "timed": timed_models.CASES,
     "factors": factors.CASES,
+    "plans": plans.CASES,
     "waiting": waiting.CASES,
     "point_estimates": point_estimates.CASES,
     "scale": scale.CASES,

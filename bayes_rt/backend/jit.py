@@ -83,11 +83,12 @@ class CFunction:
         key: Callable[[Callable[..., Any], dict[str, Any]], str] | None = code_key,
     ) -> None:
         self.name = f"{function.__module__}.{function.__qualname__}"
-        self._compiled: Any = CFunc(
+        compiled: Any = CFunc(
             function, (signature.args, signature.return_type), {}, dict(options), pipeline_class=_Outermost
         )
         if key is not None:
-            self._compiled._cache = CodeCache(function.__name__, functools.partial(key, function, options))
+            compiled._cache = CodeCache(function.__name__, functools.partial(key, function, options))
+        self._compiled = compiled
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pkgutil.resolve_name, (self.name,)

@@ -25,9 +25,18 @@ def result_names(paths: Sequence[Path]) -> list[str]:
     return short if len(set(short)) == len(short) else file_labels(paths)
 
 
-def load_items(path: Path) -> xr.DataTree | Path:
-    """A saved fit, or the path of an item table."""
+def load_fit(path: Path) -> xr.DataTree:
+    """A saved fit, where a saved plan will not do."""
+    import xarray as xr
+
     from ..workflow.storage import load
 
+    if not isinstance(fit := load(path), xr.DataTree):
+        raise ValueError(f"{path} is a saved plan, and this command needs a fit.")
+    return fit
+
+
+def load_items(path: Path) -> xr.DataTree | Path:
+    """A saved fit, or the path of an item table."""
     path = result_file(path)
-    return load(path) if path.suffix.lower() == ".nc" else path
+    return load_fit(path) if path.suffix.lower() == ".nc" else path

@@ -45,7 +45,11 @@ def stated_items(known: ItemTable | None) -> dict[str, list[Any]] | None:
     if known is None:
         return None
     n_steps = known.n_categories - 1
-    per_item = {"item": known.items, "model": known.models, "discrimination": known.discrimination}
+    per_item: dict[str, Any] = {
+        "item": known.items,
+        "model": known.models,
+        "discrimination": known.discrimination,
+    }
     columns = {name: np.repeat(values, n_steps).tolist() for name, values in per_item.items()}
     columns |= {name: v.tolist() for name, v in known.timing.items() if not np.isnan(v).any()}
     return columns | {

@@ -291,13 +291,13 @@ class _Increasing(Transform):
 class SortedDraws:
     """Independent draws, sorted within sets: the density is K! times the product, where it is ordered."""
 
-    def log_density(self, value: Any, template: Any, first: Any, unsorted: Any, *place: Any) -> Any:
+    def log_density(self, value: Any, template: Any, first: Any, unsorted: Any, *scale: Any) -> Any:
         place = pt.arange(first.size) - first
         ordered = pt.all(value >= value[pt.arange(first.size) - pt.minimum(place, 1)])
         return pt.switch(ordered, pm.logp(unsorted, value).sum() + pt.log(place + 1.0).sum(), -np.inf)
 
     def draw(
-        self, rng: np.random.Generator, template: Any, first: Any, unsorted: Any, *place: Any
+        self, rng: np.random.Generator, template: Any, first: Any, unsorted: Any, *scale: Any
     ) -> np.ndarray:
         return unsorted[np.lexsort((unsorted, first))]
 

@@ -78,7 +78,7 @@ def test_long_runs_have_no_bias(shape, steps, monkeypatch):
 def test_single_steps_that_gain_too_little_give_way_to_three(monkeypatch):
     monkeypatch.setattr(runs, "_MANY_BYTES", 0)
     monkeypatch.setattr(runs, "_SINGLE_STEP", 0.05)
-    monkeypatch.setattr(runs, "_QUARTER_ORBITS", replace(sampler._QUARTER_ORBITS, max_depth=2))
+    monkeypatch.setattr(runs, "_QUARTER_ORBITS", replace(runs._QUARTER_ORBITS, max_depth=2))
     fit = brt.sample(regression(), random_seed=1)
     assert brt.verdict(fit).converged
     assert float(fit.sample_stats["step_size"].mean()) == pytest.approx(0.9, abs=0.05)
@@ -272,4 +272,4 @@ def test_a_fit_saved_in_format_1_opens_in_plain_arviz():
         [sys.executable, "-c", code, *FIXTURES], capture_output=True, text=True, check=True
     ).stdout
     assert printed == f"{[len(az.summary(brt.load(path))) for path in FIXTURES]} False\n"
-    assert len(FIXTURES) == 3
+    assert len(FIXTURES) == 8

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ..folder import Folder
 from ..output import say, write_figure, write_tables
-from ..results import result_file, result_names
+from ..results import load_fit, result_file, result_names
 
 _SHOWN = ["rank", "elpd", "se", "elpd_diff", "dse", "AIC", "BIC"]
 
@@ -22,10 +22,9 @@ def run(arguments: argparse.Namespace, folder: Folder) -> None:
     """Write the comparison and its plot."""
     from ...report.check_plots import plot_comparison
     from ...workflow.evidence.comparison import compare
-    from ...workflow.storage import load
 
     paths = inputs(arguments)
-    fits = {name: load(path) for name, path in zip(result_names(paths), paths, strict=True)}
+    fits = {name: load_fit(path) for name, path in zip(result_names(paths), paths, strict=True)}
     table = compare(
         fits, max_refits=arguments.max_refits, cores=arguments.cores, random_seed=arguments.random_seed
     )

@@ -1,6 +1,7 @@
 """What a calibration says about its items: parameters, thresholds and information."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -105,7 +106,9 @@ def item_table(
             table = table.assign(**summarise(name.removeprefix(PREFIX), draws[name], prob))
         return table.assign(n_answered=(data.scores >= 0).sum(0))
     bank = fitted_bank(parts, draws)
-    timed = [] if parts.times is None else [parts.times, *parts.ties, *filter(None, [parts.rapid_guessing])]
+    timed: list[Any] = (
+        [] if parts.times is None else [parts.times, *parts.ties, *filter(None, [parts.rapid_guessing])]
+    )
     others = {"easiness": bank.item_means(bank.intercept)} if timed else {}
     others |= {name: draws[name] for part in timed for name in part.item_parameters}
     table = _with_counts(_step_table(bank, others, prob), data)

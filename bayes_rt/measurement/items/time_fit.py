@@ -120,7 +120,9 @@ def _sums(scoring: Scoring, p: Parameters, persons: Parameters) -> np.ndarray:
         chance = timed * ndtr(-normal_scores(scoring, p, persons, np.full_like(scores, -1), data.time_limits))
     z, count = np.where(seen, z, 0), seen.sum(0)
     powers = {1: z, 2: z * z - 1, 6: z * (z * z - 3), 24: z * z * (z * z - 6) + 3}
-    rows = [((seen * terms).sum(0), variance * count, count) for variance, terms in powers.items()]
+    rows: list[tuple[np.ndarray, ...]] = [
+        ((seen * terms).sum(0), variance * count, count) for variance, terms in powers.items()
+    ]
 
     chances = score_probabilities(scoring, p, persons)
     surprise = np.where(scores >= 0, scores - np.tensordot(np.arange(len(chances)), chances, 1), 0)

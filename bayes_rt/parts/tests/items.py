@@ -86,10 +86,8 @@ class Items:
         """The free items' parameters by name, with the fixed items' values in their places."""
         if self.known is None:
             return dict(free)
-        places = [
-            locate_items(side, self.labels, self.n_categories) for side in (self.free, self.known.items)
-        ]
-        places = [(*side, _scores_of(side[0], self.n_categories)) for side in places]
+        sides = [locate_items(side, self.labels, self.n_categories) for side in (self.free, self.known.items)]
+        places = [(*side, _scores_of(side[0], self.n_categories)) for side in sides]
         by_item, by_step, by_score = (
             pytensor.shared(np.argsort(np.concatenate(p))) for p in zip(*places, strict=True)
         )

@@ -118,7 +118,7 @@ class Scales(Population):
     def sampled(self, observed: Observed, p: Mapping[str, Any]) -> Graphs:
         """A variable for each scale, normal given those before it."""
         means, sds, size = self.means(observed, p), self.sds(observed, p), len(self.scales)
-        abilities, residuals = {}, []
+        abilities, residuals = {}, list[Any]()
         for d, (*row, diagonal) in enumerate(cholesky_rows(p["scale_corr"], size)):
             centre = means[:, d] + sds[:, d] * sum(w * z for w, z in zip(row, residuals, strict=True))
             ability = abilities[self.factors[d]] = normal_effects(

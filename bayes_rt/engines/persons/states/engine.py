@@ -39,10 +39,15 @@ class States(General):
     def reads(self) -> frozenset[str]:
         return frozenset({*layout.PARAMETERS, *_READS, *self.model.score_parameters})
 
+    def _visible(self, observed: Observed) -> tuple[np.ndarray, np.ndarray]:
+        scores, times = self.model.visible(observed).split()
+        assert times is not None
+        return scores, times
+
     def arrange(self, observed: Observed, merge: bool, list_guesses: bool = False) -> Arrangement:
         assert self.model.times is not None
         packed = layout.arrange(
-            *self.model.visible(observed).split(),
+            *self._visible(observed),
             *observed[1:5],
             by_score=self.model.times.by_score is not None,
             skewed=self.model.times.skewed is not None,
@@ -74,9 +79,7 @@ class States(General):
 
     def guess_cells(self, observed: Observed) -> tuple[np.ndarray, np.ndarray]:
         """The person and the column of each response that `guesses` lists."""
-        return layout.ordered_responses(*self.model.visible(observed).split(), by_score=False, guessing=True)[
-            :2
-        ]
+        return layout.ordered_responses(*self._visible(observed), by_score=False, guessing=True)[:2]
 
     def guesses(
         self, values: list[np.ndarray], arranged: Arrangement, n_responses: int, rng: np.random.Generator
