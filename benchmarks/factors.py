@@ -1,4 +1,4 @@
-"""The cost of Bayes factors, sensitivity curves, plans and calibration, once compiled."""
+"""The cost of Bayes factors, sensitivity curves and calibration, once compiled."""
 
 import functools
 import importlib.util
@@ -92,24 +92,6 @@ def growth():
         )
 
 
-def plan():
-    def build(size, priors):
-        design = brt.latin_square(subjects=size, items=16, conditions={"x": [-0.5, 0.5]})
-        return brt.mixed_model(real_data.CROSSED, design, time_unit="ms", priors=priors)
-
-    expected = {
-        "Intercept": 6,
-        "x": Prior("Normal", mu=0.06, sigma=0.01),
-        "sigma": 0.45,
-        "sd": [0.25, 0.08, 0.15, 0.03],
-    }
-    priors = {"sampling_priors": expected, "fitting_priors": real_data.GIBSONWU_PRIORS}
-    result, _, wall = timed(
-        brt.plan_sample_size, build, [40, 80, 160, 320], null={"x": 0}, random_seed=1, **priors
-    )
-    yield f"1,600 factors in {wall:.0f} s; {result.table['failed'].sum()} failed. {result.statement}"
-
-
 def calibration():
     model = brt.hm(brt.persons_by_items(persons=200, items=10, time_unit="s"))
     result, _, wall = timed(brt.calibrate, model, 500, random_seed=1)
@@ -150,7 +132,6 @@ CASES = {
     "gg05_bernoulli": functools.partial(gg05, "bernoulli"),
     "gg05_shifted": functools.partial(gg05, "shifted_lognormal"),
     "growth": growth,
-    "plan": plan,
     "calibration": calibration,
     "simuk": against_simuk,
     "memory": memory,

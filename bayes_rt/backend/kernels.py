@@ -22,6 +22,9 @@ OPTIONS: dict[str, Any] = {
     "_nrt": True,
 }
 
+# What a kernel gets in place of the vector that `pack` made.
+type Address = Any
+
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls."""
@@ -73,21 +76,21 @@ def pack(arrays: Sequence[Any]) -> np.ndarray:
 
 
 @view
-def integers(packed: Any, index: int) -> np.ndarray:
+def integers(packed: Address, index: int) -> np.ndarray:
     """The flattened integer array at a position of `pack`'s list, given the vector's address."""
     header = numba.carray(packed, index + 2, np.int64)
     return numba.carray(packed, header[index + 1], np.int64)[header[index] :]
 
 
 @view
-def reals(packed: Any, index: int) -> np.ndarray:
+def reals(packed: Address, index: int) -> np.ndarray:
     """The flattened real array at a position of `pack`'s list, given the vector's address."""
     header = numba.carray(packed, index + 2, np.int64)
     return numba.carray(packed, header[index + 1], np.float64)[header[index] :]
 
 
 @view
-def small_integers(packed: Any, index: int) -> np.ndarray:
+def small_integers(packed: Address, index: int) -> np.ndarray:
     """The flattened int8 array at a position of `pack`'s list, padded with zeros to whole words."""
     header = numba.carray(packed, index + 2, np.int64)
     return numba.carray(packed, 8 * header[index + 1], np.int8)[8 * header[index] :]

@@ -69,11 +69,11 @@ def build_model(spec: Spec, source: Source, priors: Mapping[str, object] | None 
 
 def simulated_data(spec: Spec) -> tuple[Responses | pd.DataFrame, pd.DataFrame]:
     """One data set from [design] and [simulate]: as the model takes it, and as a frame."""
-    from ..workflow.resources import settled_seed
+    from ..workflow.resources import integer_seed
     from ..workflow.simulation import simulate
 
     design, options = make_design(spec), spec.table("simulate")
-    seed = settled_seed(options.pop("random_seed", None))
+    seed = integer_seed(options.pop("random_seed", None))
     frame = simulate(build_model(spec, design), **options, random_seed=seed)
     frame.attrs["notes"] = [f"These data are simulated, with seed {seed}."]
     if not spec.is_test:

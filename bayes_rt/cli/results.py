@@ -27,8 +27,6 @@ def result_names(paths: Sequence[Path]) -> list[str]:
 
 def load_fit(path: Path) -> xr.DataTree:
     """A saved fit, where a saved plan will not do."""
-    import xarray as xr
-
     from ..workflow.storage import load
 
     if not isinstance(fit := load(path), xr.DataTree):

@@ -8,7 +8,7 @@ from tqdm import tqdm
 from ..data.names import whole_number
 
 
-def settled_seed(random_seed: int | np.random.Generator | None) -> int:
+def integer_seed(random_seed: int | np.random.Generator | None) -> int:
     """A seed that can be recorded, also when the caller gave none."""
     if random_seed is None or isinstance(random_seed, np.random.Generator):
         return int(np.random.default_rng(random_seed).integers(2**32))

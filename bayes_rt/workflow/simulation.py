@@ -13,7 +13,7 @@ from ..backend.numpy_program import Program
 from ..data import checked_keywords, unknown_name
 from ..models.recipe import Arrays, recipe_of
 from .normalisation import check_simulable
-from .resources import settled_seed
+from .resources import integer_seed
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +145,7 @@ def draw_parameters(
     ['ability', 'ability_sd', 'difficulty']
     """
     simulator = Simulator(model)
-    return simulator(np.random.default_rng(settled_seed(random_seed)), simulator.checked(parameters)).truth
+    return simulator(np.random.default_rng(integer_seed(random_seed)), simulator.checked(parameters)).truth
 
 
 @checked_keywords
@@ -182,6 +182,6 @@ def simulate(
     simulator = Simulator(model)
     # A stream of its own, so that the noise is independent of `draw_parameters` with the same seed.
     simulation = simulator(
-        np.random.default_rng([settled_seed(random_seed), 1]), simulator.checked(parameters)
+        np.random.default_rng([integer_seed(random_seed), 1]), simulator.checked(parameters)
     )
     return simulation.observations if simulation.data is None else simulation.data.to_frame()

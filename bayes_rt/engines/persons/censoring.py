@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...backend.kernels import inline, integers, loop, reals, step, view
+from ...backend.kernels import Address, inline, integers, loop, reals, step, view
 from ...backend.vector_math import add_scaled, exp, fill, log, log_normal_cdf
 from . import layout as at
 from . import moments as col
@@ -47,14 +47,14 @@ class SpeedGrid(NamedTuple):
 
 
 @view
-def censored_items(packed: Any, first_row: int, last_row: int) -> np.ndarray:
+def censored_items(packed: Address, first_row: int, last_row: int) -> np.ndarray:
     start = integers(packed, at.ROW_CENSORED_START)
     return integers(packed, at.CENSORED_ITEM)[start[first_row] : start[last_row]]
 
 
 @step
 def speed_grid(
-    values: np.ndarray, packed: Any, persons: Any, group: int, outer: Any, widen: float
+    values: np.ndarray, packed: Address, persons: Any, group: int, outer: Any, widen: float
 ) -> SpeedGrid:
     """The grid for a group. It has no nodes if no time is censored, or if it would be too large."""
     first, last = col.group_rows(packed, group)
@@ -261,7 +261,7 @@ def integrate_censored(
 
 @loop
 def pull_censoring(
-    values: np.ndarray, packed: Any, outer: Any, grid: SpeedGrid, gradient: np.ndarray
+    values: np.ndarray, packed: Address, outer: Any, grid: SpeedGrid, gradient: np.ndarray
 ) -> None:
     """Add the gradient of the censored times."""
     d_general = part(gradient, packed, at.GENERAL_TIME_LOADING)

@@ -6,7 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from ...backend.kernels import Density, inline, integers, is_null, loop, reals
+from ...backend.kernels import Address, Density, inline, integers, is_null, loop, reals
 from . import layout as at
 from . import moments as col
 from .grids import DONE, TOO_FINE, TOO_NARROW
@@ -21,7 +21,7 @@ _SMALLEST_SD = 1e-6
 
 
 @loop
-def _is_valid(values: np.ndarray, packed: Any) -> bool:
+def _is_valid(values: np.ndarray, packed: Address) -> bool:
     for value in values:
         if not abs(value) < 1e100:
             return False
@@ -40,7 +40,7 @@ def _is_valid(values: np.ndarray, packed: Any) -> bool:
 
 
 @loop
-def _total(values: np.ndarray, packed: Any, persons: np.ndarray, gradient: np.ndarray) -> float:
+def _total(values: np.ndarray, packed: Address, persons: np.ndarray, gradient: np.ndarray) -> float:
     total = 0.0
     counts = reals(packed, at.WEIGHT)
     reached = reals(packed, at.REACHED)
@@ -54,7 +54,7 @@ def _total(values: np.ndarray, packed: Any, persons: np.ndarray, gradient: np.nd
 
 @numba.njit(inline="always")
 def log_likelihood(
-    integrate: Any, integrate_hidden: Any, parameters: Any, derivatives: Any, packed: Any, report: Any
+    integrate: Any, integrate_hidden: Any, parameters: Any, derivatives: Any, packed: Address, report: Any
 ) -> float:
     size = integers(packed, at.PARAMETER_START)[-1]
     step_start = integers(packed, at.STEP_START)
@@ -89,7 +89,7 @@ def log_likelihood(
 
 
 @inline
-def _has_hidden(packed: Any, group: int) -> bool:
+def _has_hidden(packed: Address, group: int) -> bool:
     return (
         integers(packed, at.GROUP_HIDDEN_START)[group] < integers(packed, at.GROUP_PATTERN_START)[group + 1]
     )
@@ -97,7 +97,7 @@ def _has_hidden(packed: Any, group: int) -> bool:
 
 @inline
 def _refuse(
-    values: Any, packed: Any, persons: Any, group: int, widen: float, gradient: Any, drawing: bool
+    values: Any, packed: Address, persons: Any, group: int, widen: float, gradient: Any, drawing: bool
 ) -> int:
     """Hidden scores need the densities of `hidden`."""
     return TOO_FINE
@@ -111,10 +111,10 @@ def _reset_draws(persons: np.ndarray) -> None:
 
 
 @Density
-def one_factor(parameters: Any, gradient: Any, packed: Any, report: Any) -> float:
+def one_factor(parameters: Any, gradient: Any, packed: Address, report: Any) -> float:
     return log_likelihood(integrate_line, _refuse, parameters, gradient, packed, report)
 
 
 @Density
-def two_factors(parameters: Any, gradient: Any, packed: Any, report: Any) -> float:
+def two_factors(parameters: Any, gradient: Any, packed: Address, report: Any) -> float:
     return log_likelihood(integrate_plane, _refuse, parameters, gradient, packed, report)

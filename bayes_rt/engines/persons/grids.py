@@ -6,11 +6,10 @@ person's posterior can have, with a term for the steepest item.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from ...backend.kernels import inline, integers, loop, reals, step
+from ...backend.kernels import Address, inline, integers, loop, reals, step
 from ...backend.lanes import LANES
 from ...backend.vector_math import exp
 from ...parts.tests.logistic_steps import fill_log_probabilities
@@ -30,7 +29,7 @@ MAX_NODES = 20_000
 
 
 @inline
-def spacing_for(values: np.ndarray, packed: Any, precision: float, in_sds: float) -> float:
+def spacing_for(values: np.ndarray, packed: Address, precision: float, in_sds: float) -> float:
     """A spacing of at most `in_sds` posterior SDs.
 
     It moves in steps, so that between them the gradient is that of one fixed rule.
@@ -88,7 +87,7 @@ def _largest_variance(intercepts: np.ndarray) -> float:
 
 
 @step
-def score_precision(values: np.ndarray, packed: Any, group: int, field: int) -> float:
+def score_precision(values: np.ndarray, packed: Address, group: int, field: int) -> float:
     """A bound on what any person's scores add to the precision of the factor with these loadings."""
     loadings = part(values, packed, field)
     intercepts = part(values, packed, at.INTERCEPT)

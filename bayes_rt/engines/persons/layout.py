@@ -1,12 +1,10 @@
 """A test's data, arranged for the kernels: equal persons merged, and sorted by group and pattern."""
 
-from typing import Any
-
 import numba
 import numpy as np
 import pandas as pd
 
-from ...backend.kernels import as_pointer, integers, pack, view
+from ...backend.kernels import Address, as_pointer, integers, pack, view
 from ...data.patterns import first_of_each, row_codes, starts
 from ...parts.tests.logistic_steps import step_starts
 from ...parts.tests.observed import Observed
@@ -82,14 +80,14 @@ _USES_OF_A_ROW, _MOST_ROWS = 25, 1000
 
 
 @view
-def part(vector: np.ndarray, packed: Any, field: int) -> np.ndarray:
+def part(vector: np.ndarray, packed: Address, field: int) -> np.ndarray:
     """One field of the parameter vector, or of the gradient."""
     start = integers(packed, PARAMETER_START)
     return vector[start[field] : start[field + 1]]
 
 
 @view
-def given_table(vector: np.ndarray, packed: Any, n_nodes: int) -> np.ndarray:
+def given_table(vector: np.ndarray, packed: Address, n_nodes: int) -> np.ndarray:
     """The nodes, then a row for each score of each item, at the end of the parameters or their gradient."""
     step_start = integers(packed, STEP_START)
     rows = step_start[-1] + step_start.size

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backend.kernels import integers, loop, reals, step
+from ...backend.kernels import Address, integers, loop, reals, step
 from ...backend.vector_math import add_scaled, fill
 from . import layout as at
 from . import moments as col
@@ -60,7 +60,9 @@ def _find_window(person: np.ndarray, nodes: np.ndarray, curve: np.ndarray, value
 
 
 @step
-def lay_line(values: np.ndarray, packed: Any, members: np.ndarray, group: int, widen: float) -> np.ndarray:
+def lay_line(
+    values: np.ndarray, packed: Address, members: np.ndarray, group: int, widen: float
+) -> np.ndarray:
     precision = column_range(members, col.SHARPEST_OUTER)[1]
     precision += score_precision(values, packed, group, at.DISCRIMINATION)
     low, high = column_range(members, col.PRIOR_ABILITY)
@@ -72,7 +74,7 @@ def lay_line(values: np.ndarray, packed: Any, members: np.ndarray, group: int, w
 @step
 def integrate_line(
     values: np.ndarray,
-    packed: Any,
+    packed: Address,
     persons: np.ndarray,
     group: int,
     widen: float,
@@ -121,7 +123,7 @@ def integrate_line(
 
 @step
 def _integrate_rows(
-    packed: Any,
+    packed: Address,
     persons: np.ndarray,
     group: int,
     nodes: np.ndarray,

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backend.kernels import inline, integers, loop, reals, small_integers, step, view
+from ...backend.kernels import Address, inline, integers, loop, reals, small_integers, step, view
 from ...backend.vector_math import LOG_2PI, add_scaled, dot, exp, log
 from . import layout as at
 from .layout import part
@@ -42,14 +42,14 @@ DRAW = 4
 
 
 @inline
-def group_rows(packed: Any, group: int) -> tuple[int, int]:
+def group_rows(packed: Address, group: int) -> tuple[int, int]:
     patterns = integers(packed, at.GROUP_PATTERN_START)
     rows = integers(packed, at.PATTERN_ROW_START)
     return rows[patterns[group]], rows[patterns[group + 1]]
 
 
 @inline
-def overall_weights(values: np.ndarray, packed: Any) -> tuple[float, float]:
+def overall_weights(values: np.ndarray, packed: Address) -> tuple[float, float]:
     """The direction of Bi-HM's summed score loadings: the weights of ability and the general factor."""
     step_start, on_ability, on_general = integers(packed, at.STEP_START), 0.0, 0.0
     for j, loading in enumerate(part(values, packed, at.GENERAL_SCORE_LOADING)):
@@ -80,7 +80,7 @@ _BY_SPEED, _BY_GENERAL = 6, 7
 
 
 @step
-def _time_items(values: np.ndarray, packed: Any) -> np.ndarray:
+def _time_items(values: np.ndarray, packed: Address) -> np.ndarray:
     sd = part(values, packed, at.TIME_SD)
     general = part(values, packed, at.GENERAL_TIME_LOADING)
     items = np.zeros((5, sd.size))
@@ -121,7 +121,7 @@ def _add_times(
 
 
 @inline
-def _population(values: np.ndarray, packed: Any, group: int) -> tuple[float, float, float]:
+def _population(values: np.ndarray, packed: Address, group: int) -> tuple[float, float, float]:
     """The SDs and the correlation. A model without times gets a speed that nothing depends on."""
     speed_sd = part(values, packed, at.SPEED_SD)
     correlation = part(values, packed, at.CORRELATION)
@@ -130,13 +130,13 @@ def _population(values: np.ndarray, packed: Any, group: int) -> tuple[float, flo
 
 
 @inline
-def _time_runs(packed: Any, row: int) -> tuple[int, int]:
+def _time_runs(packed: Address, row: int) -> tuple[int, int]:
     start = integers(packed, at.ROW_TIME_RUN_START)
     return start[row], start[row + 1]
 
 
 @view
-def _time_run(packed: Any, run: int) -> tuple[int, np.ndarray]:
+def _time_run(packed: Address, run: int) -> tuple[int, np.ndarray]:
     """The first column of a run of times, and their logs."""
     start = integers(packed, at.TIME_RUN_START)
     return integers(packed, at.TIME_RUN_COLUMN)[run], reals(packed, at.LOG_TIME)[start[run] : start[run + 1]]
@@ -151,7 +151,7 @@ def _sharpened(
 
 
 @inline
-def _sharpest_score(packed: Any, items: np.ndarray, hidden: int) -> int:
+def _sharpest_score(packed: Address, items: np.ndarray, hidden: int) -> int:
     """Among the time columns of a hidden response, that of the smallest SD."""
     start, first = integers(packed, at.HIDDEN_TERM_START), integers(packed, at.HIDDEN_TIME_CELL)[hidden]
     best = first
@@ -161,7 +161,7 @@ def _sharpest_score(packed: Any, items: np.ndarray, hidden: int) -> int:
 
 
 @step
-def gather_evidence(values: np.ndarray, packed: Any, persons: np.ndarray) -> None:
+def gather_evidence(values: np.ndarray, packed: Address, persons: np.ndarray) -> None:
     """Fill in the Gaussian part of each person's integrand: the prior, the times and the score sums."""
     slope = part(values, packed, at.DISCRIMINATION)
     general = part(values, packed, at.GENERAL_SCORE_LOADING)
@@ -330,7 +330,7 @@ def _add_time_sums(
 
 @loop
 def _pull_times(
-    values: np.ndarray, packed: Any, items: Any, sums: Any, totals: Any, gradient: np.ndarray
+    values: np.ndarray, packed: Address, items: Any, sums: Any, totals: Any, gradient: np.ndarray
 ) -> None:
     """Add the time parameters' gradient, from the expected residuals e = log time - its mean."""
     plain = reals(packed, at.TIME_SUMS)
@@ -357,7 +357,7 @@ def _pull_times(
 
 
 @step
-def spread_gradient(values: np.ndarray, packed: Any, persons: np.ndarray, gradient: np.ndarray) -> None:
+def spread_gradient(values: np.ndarray, packed: Address, persons: np.ndarray, gradient: np.ndarray) -> None:
     """Add the gradient of the Gaussian part, from each person's moments."""
     d_slope = part(gradient, packed, at.DISCRIMINATION)
     d_general = part(gradient, packed, at.GENERAL_SCORE_LOADING)

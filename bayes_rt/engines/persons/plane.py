@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...backend.kernels import integers, loop, step
+from ...backend.kernels import Address, integers, loop, step
 from ...backend.vector_math import add_scaled, dot, exp, fill, log
 from . import layout as at
 from . import moments as col
@@ -30,7 +30,9 @@ _MAX_BATCH = 256
 
 
 @loop
-def _odds(values: np.ndarray, packed: Any, item: int, ability: Any, general: Any, out: np.ndarray) -> None:
+def _odds(
+    values: np.ndarray, packed: Address, item: int, ability: Any, general: Any, out: np.ndarray
+) -> None:
     """The factors of a two-category item's odds: along ability in out[0], the general factor in out[1]."""
     intercept = part(values, packed, at.INTERCEPT)[integers(packed, at.STEP_START)[item]]
     slope = part(values, packed, at.DISCRIMINATION)[item]
@@ -43,7 +45,9 @@ def _odds(values: np.ndarray, packed: Any, item: int, ability: Any, general: Any
 
 
 @step
-def _log_odds_bounds(values: np.ndarray, packed: Any, ability: np.ndarray, general: np.ndarray) -> np.ndarray:
+def _log_odds_bounds(
+    values: np.ndarray, packed: Address, ability: np.ndarray, general: np.ndarray
+) -> np.ndarray:
     """For each item that needs no rows in the table, a bound on log(1 + odds); 0 for the others.
 
     Such an item has two categories and enters only through the table's total. Its odds are an outer
@@ -66,7 +70,7 @@ def _log_odds_bounds(values: np.ndarray, packed: Any, ability: np.ndarray, gener
 
 @step
 def _add_untabled(
-    values: np.ndarray, packed: Any, ability: Any, general: Any, bounds: Any, total: Any
+    values: np.ndarray, packed: Address, ability: Any, general: Any, bounds: Any, total: Any
 ) -> None:
     odds = np.empty((2, max(ability.size, general.size)))
     product = np.ones(total.size)
@@ -88,7 +92,7 @@ def _add_untabled(
 
 @step
 def _pull_untabled(
-    values: Any, packed: Any, ability: Any, general: Any, bounds: Any, mass: Any, gradient: Any
+    values: Any, packed: Address, ability: Any, general: Any, bounds: Any, mass: Any, gradient: Any
 ) -> None:
     odds = np.empty((2, max(ability.size, general.size)))
     for j in range(bounds.size):
@@ -109,7 +113,7 @@ def _pull_untabled(
 
 @loop
 def _integrate_general(
-    packed: Any,
+    packed: Address,
     persons: Any,
     first: int,
     axes: Any,
@@ -188,7 +192,7 @@ def _report_overall(persons: Any, axes: Any, weights: Any, along_q: Any, shared:
 
 @step
 def _integrate_batch(
-    packed: Any,
+    packed: Address,
     persons: np.ndarray,
     first: int,
     last: int,
@@ -238,7 +242,7 @@ def _integrate_batch(
 
 @step
 def lay_plane(
-    values: np.ndarray, packed: Any, persons: np.ndarray, group: int, widen: float
+    values: np.ndarray, packed: Address, persons: np.ndarray, group: int, widen: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """A group's nodes of ability and of the general factor, or none if that would take too many."""
     first_row, last_row = col.group_rows(packed, group)
@@ -276,7 +280,7 @@ class Plane(NamedTuple):
 
 
 @step
-def tabulate_plane(values: np.ndarray, packed: Any, ability: np.ndarray, general: np.ndarray) -> Plane:
+def tabulate_plane(values: np.ndarray, packed: Address, ability: np.ndarray, general: np.ndarray) -> Plane:
     nodes = np.empty((2, ability.size * general.size))
     for q in range(ability.size):
         for r in range(general.size):
@@ -291,7 +295,7 @@ def tabulate_plane(values: np.ndarray, packed: Any, ability: np.ndarray, general
 
 
 @step
-def pull_plane(values: np.ndarray, packed: Any, plane: Plane, gradient: np.ndarray) -> None:
+def pull_plane(values: np.ndarray, packed: Address, plane: Plane, gradient: np.ndarray) -> None:
     pull_table(values, packed, plane.nodes, plane.tabled, plane.table, plane.weights, gradient)
     _pull_untabled(values, packed, plane.ability, plane.general, plane.bounds, plane.weights[-1], gradient)
 
@@ -299,7 +303,7 @@ def pull_plane(values: np.ndarray, packed: Any, plane: Plane, gradient: np.ndarr
 @step
 def integrate_plane(
     values: np.ndarray,
-    packed: Any,
+    packed: Address,
     persons: np.ndarray,
     group: int,
     widen: float,

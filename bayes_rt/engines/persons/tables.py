@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backend.kernels import integers, loop, reals, step, view
+from ...backend.kernels import Address, integers, loop, reals, step, view
 from ...backend.lanes import LANES, add_to, load, repeated, store
 from ...backend.vector_math import add_scaled, fill
 from ...parts.tests.logistic_steps import fill_log_probabilities, pull_back
@@ -13,7 +13,7 @@ from .layout import part
 
 
 @step
-def tabulate(values: np.ndarray, packed: Any, nodes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def tabulate(values: np.ndarray, packed: Address, nodes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """A row for each category of the wanted items, and last the sum of the adjacent items' category 0.
 
     `nodes` has a row of abilities and, for Bi-HM, a row of general factors.
@@ -39,7 +39,7 @@ def tabulate(values: np.ndarray, packed: Any, nodes: np.ndarray, wanted: np.ndar
 
 
 @step
-def no_weights(packed: Any, table: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def no_weights(packed: Address, table: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Room for the posterior weight on a table's rows. Only the rows that can get any are set to 0."""
     step_start = integers(packed, at.STEP_START)
     graded = integers(packed, at.GRADED)
@@ -53,7 +53,7 @@ def no_weights(packed: Any, table: np.ndarray, wanted: np.ndarray) -> np.ndarray
 
 
 @step
-def with_joined_rows(packed: Any, table: np.ndarray) -> np.ndarray:
+def with_joined_rows(packed: Address, table: np.ndarray) -> np.ndarray:
     """A table's rows for single scores, followed by those for blocks of items."""
     pairs, step_start = integers(packed, at.JOINED_ROWS), integers(packed, at.STEP_START)
     first = step_start[-1] + step_start.size
@@ -66,7 +66,7 @@ def with_joined_rows(packed: Any, table: np.ndarray) -> np.ndarray:
 
 
 @loop
-def split_joined_rows(packed: Any, longer: np.ndarray, weights: np.ndarray) -> None:
+def split_joined_rows(packed: Address, longer: np.ndarray, weights: np.ndarray) -> None:
     """Hand the weight on each block's row down to the rows of its scores, and add those to `weights`."""
     pairs = integers(packed, at.JOINED_ROWS)
     first = len(longer) - pairs.size // 2
@@ -77,14 +77,14 @@ def split_joined_rows(packed: Any, longer: np.ndarray, weights: np.ndarray) -> N
 
 
 @view
-def _pattern_rows(packed: Any, pattern: int) -> tuple[np.ndarray, np.ndarray]:
+def _pattern_rows(packed: Address, pattern: int) -> tuple[np.ndarray, np.ndarray]:
     start = integers(packed, at.PATTERN_CELL_START)
     first, last = start[pattern], start[pattern + 1]
     return integers(packed, at.CELL)[first:last], reals(packed, at.CELL_SIGN)[first:last]
 
 
 @loop
-def pattern_curve(packed: Any, pattern: int, table: np.ndarray, first: int, curve: np.ndarray) -> None:
+def pattern_curve(packed: Address, pattern: int, table: np.ndarray, first: int, curve: np.ndarray) -> None:
     """A pattern's log likelihood, without its linear terms, at the nodes from `first` on."""
     rows, signs = _pattern_rows(packed, pattern)
     # On curves this short a loop for each row would cost several times its work, so the rows run innermost.
@@ -99,7 +99,7 @@ def pattern_curve(packed: Any, pattern: int, table: np.ndarray, first: int, curv
 
 
 @loop
-def add_counts(packed: Any, pattern: int, mass: np.ndarray, first: int, weights: np.ndarray) -> None:
+def add_counts(packed: Address, pattern: int, mass: np.ndarray, first: int, weights: np.ndarray) -> None:
     """Add the posterior mass of a pattern's persons to the weights of its table rows."""
     rows, signs = _pattern_rows(packed, pattern)
     for q in range(0, mass.size, LANES):
@@ -110,7 +110,13 @@ def add_counts(packed: Any, pattern: int, mass: np.ndarray, first: int, weights:
 
 @step
 def pull_table(
-    values: np.ndarray, packed: Any, nodes: Any, wanted: Any, table: Any, weights: Any, gradient: np.ndarray
+    values: np.ndarray,
+    packed: Address,
+    nodes: Any,
+    wanted: Any,
+    table: Any,
+    weights: Any,
+    gradient: np.ndarray,
 ) -> None:
     """Add the gradient of sum(weights * table)."""
     intercepts = part(values, packed, at.INTERCEPT)

@@ -10,7 +10,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from ...backend.kernels import Density, inline, integers, is_null, loop, reals, step
+from ...backend.kernels import Address, Density, inline, integers, is_null, loop, reals, step
 from ...backend.vector_math import LOG_2PI, add_scaled, dot, exp, log, log_normal_cdf, softplus
 from .columns import gather, scatter
 
@@ -38,7 +38,7 @@ _FAR_BELOW, _IMPOSSIBLE = -1e15, -1e30
 
 
 @loop
-def _fill_predictors(packed: Any, values: np.ndarray, eta: np.ndarray) -> None:
+def _fill_predictors(packed: Address, values: np.ndarray, eta: np.ndarray) -> None:
     fixed, grouped, n = integers(packed, FIXED_ROLE), integers(packed, GROUP_ROLE), eta.shape[1]
     for column in range(fixed.size):
         add_scaled(eta[fixed[column]], reals(packed, FIXED_VALUE)[column * n :], values[column])
@@ -48,7 +48,7 @@ def _fill_predictors(packed: Any, values: np.ndarray, eta: np.ndarray) -> None:
 
 
 @loop
-def _fill_gradient(packed: Any, slopes: np.ndarray, gradient: np.ndarray) -> None:
+def _fill_gradient(packed: Address, slopes: np.ndarray, gradient: np.ndarray) -> None:
     """From the derivatives by each cell's predictors to those by the coefficients and the effects."""
     fixed, grouped, n = integers(packed, FIXED_ROLE), integers(packed, GROUP_ROLE), slopes.shape[1]
     for at in range(gradient.size - 4):
@@ -61,7 +61,7 @@ def _fill_gradient(packed: Any, slopes: np.ndarray, gradient: np.ndarray) -> Non
 
 
 @step
-def _shifted(packed: Any, shift: float) -> tuple[np.ndarray, np.ndarray]:
+def _shifted(packed: Address, shift: float) -> tuple[np.ndarray, np.ndarray]:
     """Each row's outcome on the predictor's scale, and by how much that falls as the shift rises."""
     outcomes = reals(packed, OUTCOME)
     if not integers(packed, TRAITS)[3]:
@@ -88,7 +88,7 @@ def _accuracy(correct: np.ndarray, counts: np.ndarray, eta: np.ndarray) -> float
 
 
 @loop
-def _gaussian(packed: Any, linear: Any, fall: Any, sigma: float, eta: np.ndarray, gradient: Any) -> float:
+def _gaussian(packed: Address, linear: Any, fall: Any, sigma: float, eta: np.ndarray, gradient: Any) -> float:
     """The Gaussian log likelihood. The location and log sigma are replaced by their derivatives."""
     start, weights, counts = integers(packed, CELL_START), reals(packed, WEIGHT), reals(packed, COUNT)
     censored, is_time = integers(packed, CENSORED), integers(packed, TRAITS)[2]
@@ -119,7 +119,7 @@ def _gaussian(packed: Any, linear: Any, fall: Any, sigma: float, eta: np.ndarray
 
 
 @Density
-def one_state(parameters: Any, derivatives: Any, packed: Any, report: Any) -> float:
+def one_state(parameters: Any, derivatives: Any, packed: Address, report: Any) -> float:
     """A Gaussian outcome, accuracy, or both."""
     traits, counts = integers(packed, TRAITS), reals(packed, COUNT)
     size = traits[0]
@@ -204,7 +204,7 @@ def _answers(correct: np.ndarray, p_correct: float, eta: np.ndarray, out: np.nda
 
 
 @Density
-def two_states(parameters: Any, derivatives: Any, packed: Any, report: Any) -> float:
+def two_states(parameters: Any, derivatives: Any, packed: Address, report: Any) -> float:
     """Engaged responses and lognormal guesses. A report gets each row's log density and P(guess)."""
     size, counts, start = integers(packed, TRAITS)[0], reals(packed, COUNT), integers(packed, CELL_START)
     correct, censored, chance = (

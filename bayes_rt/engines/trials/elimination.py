@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...backend.blas import factor, invert_factored, multiply, subtract_gram
-from ...backend.kernels import integers, loop, reals, step
+from ...backend.kernels import Address, integers, loop, reals, step
 from ...backend.vector_math import add_scaled, dot, log
 from .stacks import cholesky, inverse, product, repeated
 
@@ -36,7 +36,7 @@ from .stacks import cholesky, inverse, product, repeated
 
 
 @loop
-def _mix_rows(packed: Any, root: Any, first: int, flat: np.ndarray, to_effects: bool) -> None:
+def _mix_rows(packed: Address, root: Any, first: int, flat: np.ndarray, to_effects: bool) -> None:
     """Multiply a flattened matrix in place by the other factors' F', or with `to_effects` by F."""
     start, stride, size = integers(packed, TERM_START), integers(packed, TERM_STRIDE), root.shape[0]
     width = flat.size // max(start[size] - start[first], 1)
@@ -54,7 +54,7 @@ def _mix_rows(packed: Any, root: Any, first: int, flat: np.ndarray, to_effects: 
 
 
 @loop
-def _mix_both_sides(packed: Any, root: Any, first: int, matrix: Any, flat: Any, to_effects: bool) -> None:
+def _mix_both_sides(packed: Address, root: Any, first: int, matrix: Any, flat: Any, to_effects: bool) -> None:
     """F' M F or F M F' in place, for a symmetric matrix of which only the lower triangle is given."""
     for a in range(matrix.shape[0]):
         for b in range(a):
@@ -67,7 +67,7 @@ def _mix_both_sides(packed: Any, root: Any, first: int, matrix: Any, flat: Any, 
 
 
 @step
-def _by_template(packed: Any, stack: np.ndarray, count: int) -> np.ndarray:
+def _by_template(packed: Address, stack: np.ndarray, count: int) -> np.ndarray:
     """The sum of a stack over the levels of each template."""
     template, out = integers(packed, TEMPLATE), np.zeros((stack.shape[0], stack.shape[1], count))
     for a in range(stack.shape[0]):
@@ -78,7 +78,7 @@ def _by_template(packed: Any, stack: np.ndarray, count: int) -> np.ndarray:
 
 
 @step
-def _by_level(packed: Any, stack: np.ndarray) -> np.ndarray:
+def _by_level(packed: Address, stack: np.ndarray) -> np.ndarray:
     """Each level's matrix in a stack of the templates'."""
     template = integers(packed, TEMPLATE)
     out = np.empty((stack.shape[0], stack.shape[1], template.size))
@@ -90,7 +90,7 @@ def _by_level(packed: Any, stack: np.ndarray) -> np.ndarray:
 
 
 @step
-def _subtract_templates(packed: Any, gram: Any, templates: Any, root: Any, whitened: Any) -> None:
+def _subtract_templates(packed: Address, gram: Any, templates: Any, root: Any, whitened: Any) -> None:
     """Take T'KT off the lower triangle. `whitened` is each level's K without its F on either side."""
     size, count, m = templates.shape
     summed = _by_template(packed, whitened, count)
@@ -104,7 +104,7 @@ def _subtract_templates(packed: Any, gram: Any, templates: Any, root: Any, white
 
 
 @step
-def _subtract_deviations(packed: Any, gram: np.ndarray, templates: np.ndarray, gain: np.ndarray) -> None:
+def _subtract_deviations(packed: Address, gram: np.ndarray, templates: np.ndarray, gain: np.ndarray) -> None:
     """Take T'KE + E'KT + E'KE off the lower triangle, for the deviations E and each level's K in `gain`."""
     size, count, m = templates.shape
     levels, columns = integers(packed, DEVIATION_LEVEL), integers(packed, DEVIATION_COLUMN)
@@ -127,7 +127,7 @@ def _subtract_products(gram: np.ndarray, left: np.ndarray, right: np.ndarray) ->
 
 
 @loop
-def _subtract_pairs(packed: Any, flat: np.ndarray, gain: np.ndarray, work: np.ndarray) -> None:
+def _subtract_pairs(packed: Address, flat: np.ndarray, gain: np.ndarray, work: np.ndarray) -> None:
     start, places, values = (
         integers(packed, PAIR_START),
         integers(packed, PAIR_PLACE),
@@ -147,7 +147,7 @@ def _subtract_pairs(packed: Any, flat: np.ndarray, gain: np.ndarray, work: np.nd
 
 
 @loop
-def _add_pairs(packed: Any, flat: np.ndarray, spread: np.ndarray, work: np.ndarray) -> None:
+def _add_pairs(packed: Address, flat: np.ndarray, spread: np.ndarray, work: np.ndarray) -> None:
     """The transpose of `_subtract_pairs`: add E S E' to each level's spread. S has its diagonal halved."""
     start, places, values = (
         integers(packed, PAIR_START),
@@ -167,7 +167,7 @@ def _add_pairs(packed: Any, flat: np.ndarray, spread: np.ndarray, work: np.ndarr
 
 
 @step
-def _spread(packed: Any, templates: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _spread(packed: Address, templates: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For the covariance S of the other factors' effects: each level's C S C', and each template's T S."""
     size, count, m = templates.shape
     crossed, shape = np.empty(templates.shape), (size * count, m)
@@ -196,7 +196,7 @@ def _spread(packed: Any, templates: np.ndarray, covariance: np.ndarray) -> tuple
 
 
 @step
-def _others_given_first(packed: Any, templates: np.ndarray, first: np.ndarray, sums: np.ndarray) -> None:
+def _others_given_first(packed: Address, templates: np.ndarray, first: np.ndarray, sums: np.ndarray) -> None:
     """sums -= C' first, for a stack of the first factor's effects."""
     size, count, _ = templates.shape
     summed = _by_template(packed, first, count)
@@ -210,7 +210,7 @@ def _others_given_first(packed: Any, templates: np.ndarray, first: np.ndarray, s
 
 
 @step
-def _first_given_others(packed: Any, templates: np.ndarray, others: np.ndarray, sums: np.ndarray) -> Any:
+def _first_given_others(packed: Address, templates: np.ndarray, others: np.ndarray, sums: np.ndarray) -> Any:
     """A stack of sums - C others."""
     size, count, _ = templates.shape
     shared = np.empty((size, 1, count))
@@ -243,7 +243,7 @@ def _solve(lower: np.ndarray, vector: np.ndarray, noise: np.ndarray) -> tuple[fl
 
 
 @loop
-def _add_moments(packed: Any, means: Any, first: Any, others: Any, sigma: float, moments: Any) -> None:
+def _add_moments(packed: Address, means: Any, first: Any, others: Any, sigma: float, moments: Any) -> None:
     """E[v v'] - I, summed over each factor's levels, from the means and covariances of v."""
     start, factors, size = integers(packed, TERM_START), integers(packed, TERM_FACTOR), first.shape[0]
     for a in range(factors.size):
@@ -258,7 +258,7 @@ def _add_moments(packed: Any, means: Any, first: Any, others: Any, sigma: float,
 
 @step
 def eliminate(
-    packed: Any, root: Any, sigma: float, grams: Any, templates: Any, gram: Any, sums: Any, noise: Any
+    packed: Address, root: Any, sigma: float, grams: Any, templates: Any, gram: Any, sums: Any, noise: Any
 ) -> Any:
     """The posterior of the effects, given G, the templates, Z2'Z2 (which is overwritten) and Z' residuals.
 

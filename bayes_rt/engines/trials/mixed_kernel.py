@@ -10,7 +10,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from ...backend.kernels import Density, integers, is_null, loop, reals, step
+from ...backend.kernels import Address, Density, integers, is_null, loop, reals, step
 from ...backend.vector_math import LOG_2PI, add_scaled, dot, exp, log
 from .columns import gather, scatter
 from .elimination import PAIR_VALUE, TEMPLATE, TERM_START, eliminate
@@ -39,7 +39,7 @@ from .stacks import cholesky, inverse, product
 
 @step
 def _roots(
-    packed: Any, sd: np.ndarray, corr: np.ndarray, sigma: float
+    packed: Address, sd: np.ndarray, corr: np.ndarray, sigma: float
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """The Cholesky factors of the correlations, as a stack of one, and of the covariance over sigma^2."""
     pairs, lower, root = (
@@ -60,7 +60,7 @@ def _roots(
 
 @step
 def _covariance_gradient(
-    packed: Any, lower: Any, moments: Any, sd: np.ndarray, gradient: np.ndarray
+    packed: Address, lower: Any, moments: Any, sd: np.ndarray, gradient: np.ndarray
 ) -> float:
     """Write the derivatives by the SDs and correlations, and return the sum of those by the log SDs.
 
@@ -78,7 +78,7 @@ def _covariance_gradient(
 
 
 @step
-def _stored_grams(packed: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _stored_grams(packed: Address) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Z1'Z1 by level, the templates of Z1'Z2, and a copy of Z2'Z2."""
     size, count, start = integers(packed, SIZES)[3], integers(packed, SIZES)[4], integers(packed, TERM_START)
     m = start[start.size - 1] - start[size]
@@ -90,7 +90,7 @@ def _stored_grams(packed: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @step
-def _weighted_grams(packed: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _weighted_grams(packed: Address, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The same with a weight for each trial. Each level is then a template of its own."""
     n, size, start = weights.size, integers(packed, SIZES)[3], integers(packed, TERM_START)
     z, places, n_levels = reals(packed, Z), integers(packed, Z_PLACE), integers(packed, TEMPLATE).size
@@ -110,7 +110,7 @@ def _weighted_grams(packed: Any, weights: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 @step
-def _leverages(packed: Any, blocks: Any, weights: np.ndarray) -> np.ndarray:
+def _leverages(packed: Address, blocks: Any, weights: np.ndarray) -> np.ndarray:
     """The posterior variance of each trial's sum of effects, over its residual variance. No deviations."""
     gain, spread, crossed, covariance = blocks
     n, size, start = weights.size, gain.shape[0], integers(packed, TERM_START)
@@ -137,7 +137,7 @@ def _leverages(packed: Any, blocks: Any, weights: np.ndarray) -> np.ndarray:
 
 
 @loop
-def _from_sums(packed: Any, values: np.ndarray, fitted: np.ndarray, sums: np.ndarray) -> float:
+def _from_sums(packed: Address, values: np.ndarray, fitted: np.ndarray, sums: np.ndarray) -> float:
     """Write W' and Z' times the residuals from the coefficients, and return their sum of squares."""
     p, squares = fitted.size - 1, 0.0
     for a in range(p + 1):
@@ -150,7 +150,7 @@ def _from_sums(packed: Any, values: np.ndarray, fitted: np.ndarray, sums: np.nda
 
 
 @step
-def _from_trials(packed: Any, values: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> Any:
+def _from_trials(packed: Address, values: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> Any:
     """Write the trials' precisions over sigma's, and Z' times the weighted residuals.
 
     Returns the residuals, their weighted sum of squares, and the log of the Jacobian and the precisions'
@@ -174,7 +174,9 @@ def _from_trials(packed: Any, values: np.ndarray, weights: np.ndarray, sums: np.
 
 
 @step
-def _trial_gradient(packed: Any, values: Any, trials: Any, effects: np.ndarray, gradient: np.ndarray) -> None:
+def _trial_gradient(
+    packed: Address, values: Any, trials: Any, effects: np.ndarray, gradient: np.ndarray
+) -> None:
     """Write the derivatives by the coefficients and the shift, given residuals, weights and leverages."""
     residuals, weights, leverages = trials
     n, p, q = integers(packed, SIZES)[0], integers(packed, SIZES)[1], integers(packed, SIZES)[2]
@@ -194,7 +196,7 @@ def _trial_gradient(packed: Any, values: Any, trials: Any, effects: np.ndarray, 
 
 
 @Density
-def mixed(parameters: Any, derivatives: Any, packed: Any, report: Any) -> float:
+def mixed(parameters: Any, derivatives: Any, packed: Address, report: Any) -> float:
     """Parameters: coefficients of the mean and of log sigma, sigma, the shift, SDs, correlations.
 
     A report has the number of leverages wanted; noise for the effects, which becomes a posterior draw (or

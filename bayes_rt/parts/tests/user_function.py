@@ -3,14 +3,12 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.replace import vectorize_graph
 
-from ...backend.graph_keys import digest
 from ...backend.log_probabilities import stabilised
 from ...backend.numpy_program import Program
 from ...data.names import listing
@@ -78,19 +76,8 @@ class Response:
             *vectorize_graph(self.outputs, replacements), replacements[self.inputs[0]]
         )[:-1]
 
-    @cached_property
-    def _code(self) -> str | None:
-        return digest(self.outputs, self.inputs) if self.outputs else "no code"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Response) and repr(self) == repr(other)
-
-    def __hash__(self) -> int:
-        return hash(repr(self))
-
     def __repr__(self) -> str:
-        code = self._code or f"unknown code at {id(self):#x}"
-        return f"{self.name}({', '.join(('ability', *self.parameters))}) {code}"
+        return f"{self.name}({', '.join(('ability', *self.parameters))})"
 
     def evaluate(self, values: np.ndarray) -> np.ndarray:
         """Log probabilities by score, row and ability, for `values` by parameter and row."""

@@ -11,7 +11,7 @@ from ...models.record import read_record, with_model
 from ...workflow.checking.posterior_checks import posterior_check
 from ...workflow.checking.prior_checks import prior_check
 from ...workflow.fitted import model_of
-from ...workflow.resources import settled_seed
+from ...workflow.resources import integer_seed
 from ...workflow.sampling.convergence import verdict
 from .checks import check_of, check_tables
 from .frames import Tables, flat
@@ -72,7 +72,7 @@ def result_tables(
     interval_ends(prob)
     fit = with_model(fit, model)
     record = read_record(fit)
-    seed = settled_seed(random_seed)
+    seed = integer_seed(random_seed)
     split = verdict(fit).multimodal
     if hm_fit is not None and not isinstance(record.data, Responses):
         raise ValueError("hm_fit= goes with a fit of bihm.")

@@ -15,7 +15,7 @@ from ...measurement.summaries import DEFAULT_PROB, interval_ends
 from ...models.recipe import Arrays, recipe_of
 from ...models.record import LIKELIHOOD_GROUP, likelihood_draws, pick
 from ..fitted import caveats, family_of, model_of, posterior_draws
-from ..resources import settled_seed
+from ..resources import integer_seed
 from ..simulation import Simulator
 from .densities import Densities
 from .misfit import FALSE_ALARM_RATE, adjusted_probabilities, standardise
@@ -118,7 +118,7 @@ def posterior_check(
     """
     n_simulations = whole_number("n_simulations", n_simulations, least=round(1 / FALSE_ALARM_RATE))
     interval_ends(prob)
-    model, seed = model_of(fit, model), settled_seed(random_seed)
+    model, seed = model_of(fit, model), integer_seed(random_seed)
     rng, built = np.random.default_rng(seed), LIKELIHOOD_GROUP in fit
     names = [rv.name for rv in model.free_RVs]
     draws = (

@@ -11,7 +11,7 @@ from ...data import Trials, checked_keywords
 from ...data.names import whole_number
 from ...measurement.summaries import DEFAULT_PROB, interval_ends
 from ...models.recipe import recipe_of
-from ..resources import settled_seed
+from ..resources import integer_seed
 from ..simulation import Simulator
 from .plausibility import Rule, rules_for
 from .requests import By, Functions
@@ -69,7 +69,7 @@ def prior_check(
     False
     """
     n_simulations = whole_number("n_simulations", n_simulations, least=10)
-    seed = settled_seed(random_seed)
+    seed = integer_seed(random_seed)
     interval_ends(prob)
     rng = np.random.default_rng(seed)
     is_design = recipe_of(model).is_design

@@ -16,7 +16,7 @@ from ...backend.threads import usable_cores
 from ...data import check_choice, checked_keywords
 from ...data.names import whole_number
 from ...models.prior_listing import as_model
-from ..resources import progress_bar, settled_seed
+from ..resources import integer_seed, progress_bar
 from ..sampling.convergence import ConvergenceWarning
 from ..sampling.fits import check_has_data
 from ..sampling.runs import Settings
@@ -150,7 +150,7 @@ def _repeated(
     once: Callable[..., Evidence], repetitions: int, random_seed: Any, progress: bool | None
 ) -> tuple[Any, ...]:
     """The fields of a result, from independent runs."""
-    seed = settled_seed(random_seed)
+    seed = integer_seed(random_seed)
     count = whole_number("repetitions", repetitions)
     values, errors, methods = [], [], []
     problems: list[str] = []

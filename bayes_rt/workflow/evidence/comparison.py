@@ -18,7 +18,7 @@ from ...models.builders import rebuild
 from ...models.recipe import recipe_of
 from ...models.record import LIKELIHOOD_GROUP, likelihood_draws, pick, with_model
 from ..fitted import caveats, check_fit, explained, family_of, posterior_draws
-from ..resources import progress_bar, settled_seed
+from ..resources import integer_seed, progress_bar
 from ..sampling.convergence import ConvergenceWarning
 from .cross_validation import CrossValidation, draws_for, importance_sampled, refitted
 from .maximum_likelihood import Maximum, maximum_likelihood
@@ -192,7 +192,7 @@ def compare(
         raise TypeError('compare takes a dict of fits by name, such as {"hm": fit, "bihm": other}.')
     max_refits = whole_number("max_refits", max_refits, least=0)
     cores = usable_cores(cores)
-    seed = settled_seed(random_seed)
+    seed = integer_seed(random_seed)
     for name in models or {}:
         check_choice("fit in models=", name, fits)
     candidates = {

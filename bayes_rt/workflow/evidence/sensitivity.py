@@ -18,7 +18,7 @@ from ...data import checked_keywords
 from ...models.prior_listing import as_model, prior_of
 from ...models.recipe import recipe_of
 from ...priors import Prior, PriorTable, override_priors, priors_from_dict
-from ..resources import progress_bar, settled_seed
+from ..resources import integer_seed, progress_bar
 from ..sampling.convergence import ConvergenceWarning
 from ..sampling.fits import check_has_data
 from ..sampling.runs import Settings
@@ -225,7 +225,7 @@ def sensitivity(
     """
     grid = _grid(vary)
     settings = evidence_settings(mcse, draws, max_draws, cores)
-    seed = settled_seed(random_seed)
+    seed = integer_seed(random_seed)
     factors = _factors(alternative, null, grid, settings, mcse, np.random.default_rng(seed))
     rows, problems = [], list[str]()
     with progress_bar(progress, "Sensitivity", "priors", len(grid)) as bar:

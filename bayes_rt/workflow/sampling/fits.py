@@ -16,7 +16,7 @@ from ...data import checked_keywords
 from ...data.names import check_share, whole_number
 from ...models.recipe import recipe_of
 from ...models.record import LIKELIHOOD_GROUP, write_record
-from ..resources import progress_bar, settled_seed
+from ..resources import integer_seed, progress_bar
 from .convergence import ConvergenceWarning
 from .posterior import CompiledModel, Posterior
 from .runs import Run, Settings, run_sampler
@@ -155,7 +155,7 @@ def sample(
         cores=usable_cores(cores),
         max_draws=int(max_draws or max(Settings.max_draws, least)),
     )
-    seed = settled_seed(random_seed)
+    seed = integer_seed(random_seed)
     with progress_bar(progress, "Compiling", "draws") as bar:
         posterior = posterior_of(model)
         if draws is None and max_draws is None and posterior.bytes_read > _MUCH_DATA:

@@ -18,6 +18,7 @@ from scipy import sparse
 from ...backend.graph_keys import digest
 from ...backend.numpy_program import Program
 from ...models.recipe import recipe_of
+from ...parts.tests.user_function import Response
 from ..simulation import Simulator
 
 _N_PROBES = 20
@@ -74,6 +75,8 @@ def _describe(value: object) -> object:
         return [entries.shape, entries.coords, entries.data]
     if isinstance(value, pm.Model):
         return _describe_model(value)
+    if isinstance(value, Response):
+        return [value.to_dict(), digest(value.outputs, value.inputs)]
     if isinstance(value, Mapping):
         return list(value.items())
     if is_dataclass(value):

@@ -21,7 +21,7 @@ import numpy as np
 
 from ...backend.threads import one_blas_thread, usable_cores
 from ...backend.versions import versions
-from ..resources import progress_bar, settled_seed
+from ..resources import integer_seed, progress_bar
 from .fingerprints import fingerprint, source_digest
 
 Result = dict[str, Any]
@@ -164,7 +164,7 @@ class Execution:
     @property
     def seed(self) -> int:
         """Without a seed, a checkpoint keeps the one that was drawn, so that the same call resumes."""
-        seed, folder = settled_seed(self.random_seed), self._folder()
+        seed, folder = integer_seed(self.random_seed), self._folder()
         if folder is None or self.random_seed is not None:
             return seed
         # Anything else in the folder, such as a file manager's or a sync service's files, is ignored.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ....backend.kernels import Density, integers, step
+from ....backend.kernels import Address, Density, integers, step
 from ....backend.vector_math import add_scaled, fill
 from .. import layout as at
 from .. import moments as col
@@ -23,7 +23,7 @@ from .layers import integrate_hidden, make_work
 @step
 def _integrate_patterns(
     values: np.ndarray,
-    packed: Any,
+    packed: Address,
     persons: np.ndarray,
     group: int,
     axes: tuple[np.ndarray, np.ndarray],
@@ -59,7 +59,7 @@ def _integrate_patterns(
 @step
 def _hidden_on_line(
     values: np.ndarray,
-    packed: Any,
+    packed: Address,
     persons: np.ndarray,
     group: int,
     widen: float,
@@ -91,7 +91,7 @@ def _hidden_on_line(
 @step
 def _hidden_on_plane(
     values: np.ndarray,
-    packed: Any,
+    packed: Address,
     persons: np.ndarray,
     group: int,
     widen: float,
@@ -113,10 +113,10 @@ def _hidden_on_plane(
 
 
 @Density
-def one_factor_by_score(parameters: Any, gradient: Any, packed: Any, report: Any) -> float:
+def one_factor_by_score(parameters: Any, gradient: Any, packed: Address, report: Any) -> float:
     return log_likelihood(integrate_line, _hidden_on_line, parameters, gradient, packed, report)
 
 
 @Density
-def two_factors_by_score(parameters: Any, gradient: Any, packed: Any, report: Any) -> float:
+def two_factors_by_score(parameters: Any, gradient: Any, packed: Address, report: Any) -> float:
     return log_likelihood(integrate_plane, _hidden_on_plane, parameters, gradient, packed, report)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....backend.kernels import inline, integers, loop, reals, step
+from ....backend.kernels import Address, inline, integers, loop, reals, step
 from ....backend.lanes import LANES, add_to, at_least, largest, load, repeated, store, total, whole_lanes
 from ....backend.vector_math import add_scaled, exp, fill
 from .. import layout as at
@@ -75,7 +75,7 @@ class Gaussian(NamedTuple):
 
 @step
 def make_work(
-    values: np.ndarray, packed: Any, ability: np.ndarray, general: np.ndarray
+    values: np.ndarray, packed: Address, ability: np.ndarray, general: np.ndarray
 ) -> tuple[Work, Terms]:
     resolution = part(values, packed, at.RESOLUTION)[0]
     size, n_speeds = whole_lanes(ability.size), whole_lanes(int(_MAX_SPEEDS * resolution))
@@ -136,7 +136,7 @@ def _start(person: np.ndarray, work: Work) -> tuple[int, float]:
 
 @inline
 def _expected_speed(
-    packed: Any, row: int, terms: Terms, form: Gaussian, ability: float, general: float
+    packed: Address, row: int, terms: Terms, form: Gaussian, ability: float, general: float
 ) -> float:
     linear, precision, cells = form.on_speed - form.cross * ability, form.speed_precision, terms.cells
     first, last = hidden_span(packed, row)
@@ -153,7 +153,7 @@ def _expected_speed(
 
 @inline
 def _lay_speeds(
-    packed: Any, row: int, terms: Terms, general: float, centre: float, spacing: float, width: int
+    packed: Address, row: int, terms: Terms, general: float, centre: float, spacing: float, width: int
 ) -> float:
     for s in range(width):
         terms.speeds[s] = centre + spacing * (s - width // 2)
@@ -162,7 +162,7 @@ def _lay_speeds(
 
 @loop
 def _ability_window(
-    packed: Any,
+    packed: Address,
     row: int,
     work: Work,
     terms: Terms,
@@ -192,7 +192,7 @@ def _ability_window(
 
 @loop
 def _weigh(
-    packed: Any, row: int, work: Work, terms: Terms, form: Gaussian, layer: int, window: Any, unit: float
+    packed: Address, row: int, work: Work, terms: Terms, form: Gaussian, layer: int, window: Any, unit: float
 ) -> tuple[float, float]:
     """Write a layer's weights and their margins. Returns their sum, and the log of their unit.
 
@@ -271,7 +271,7 @@ def _draw(person: Any, work: Work, speeds: Any, layer: int, window: Any, summed:
 
 @loop
 def _sum_layers(
-    packed: Any, row: int, person: Any, work: Work, terms: Terms, spacing: float, drawing: bool
+    packed: Address, row: int, person: Any, work: Work, terms: Terms, spacing: float, drawing: bool
 ) -> Any:
     """Return the outcome, the sum of the weights, and the log of their unit."""
     start, ability = _start(person, work)
@@ -331,7 +331,7 @@ def _sum_layers(
 
 @loop
 def integrate_hidden(
-    packed: Any, row: int, person: Any, work: Work, terms: Terms, gradient: Any, drawing: bool
+    packed: Address, row: int, person: Any, work: Work, terms: Terms, gradient: Any, drawing: bool
 ) -> int:
     """Write a person's likelihood and moments, and add to `work.mass` and to the hidden scores' gradient."""
     if not terms.run:

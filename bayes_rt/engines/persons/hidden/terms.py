@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....backend.kernels import inline, integers, loop, reals, step
+from ....backend.kernels import Address, inline, integers, loop, reals, step
 from ....backend.lanes import (
     LANES,
     add_to,
@@ -53,13 +53,15 @@ class Terms(NamedTuple):
 
 
 @inline
-def hidden_span(packed: Any, row: int) -> tuple[int, int]:
+def hidden_span(packed: Address, row: int) -> tuple[int, int]:
     start = integers(packed, at.ROW_HIDDEN_START)
     return start[row], start[row + 1]
 
 
 @step
-def make_terms(values: np.ndarray, packed: Any, ability: np.ndarray, reach: float, n_speeds: int) -> Terms:
+def make_terms(
+    values: np.ndarray, packed: Address, ability: np.ndarray, reach: float, n_speeds: int
+) -> Terms:
     """`ability` is padded to whole lanes, and `reach` is the largest size of the general factor."""
     slope, intercepts = part(values, packed, at.DISCRIMINATION), part(values, packed, at.INTERCEPT)
     loading, step_start = part(values, packed, at.GENERAL_SCORE_LOADING), integers(packed, at.STEP_START)
@@ -94,7 +96,7 @@ def make_terms(values: np.ndarray, packed: Any, ability: np.ndarray, reach: floa
 
 
 @loop
-def lay_heights(packed: Any, row: int, terms: Terms, general: float, width: int) -> float:
+def lay_heights(packed: Address, row: int, terms: Terms, general: float, width: int) -> float:
     """Write the terms at the first `width` speeds of a layer, and return the log of their common scale."""
     (first, last), cells, scales = hidden_span(packed, row), terms.cells, 0.0
     term_start, time_cell = integers(packed, at.HIDDEN_TERM_START), integers(packed, at.HIDDEN_TIME_CELL)
@@ -131,7 +133,7 @@ def lay_heights(packed: Any, row: int, terms: Terms, general: float, width: int)
 
 
 @inline
-def log_factors(packed: Any, row: int, terms: Terms, q: int, s: int) -> Any:
+def log_factors(packed: Address, row: int, terms: Terms, q: int, s: int) -> Any:
     """The log of the product of a person's factors, at a lane of abilities and one speed."""
     first, last = hidden_span(packed, row)
     term_start, time_cell = integers(packed, at.HIDDEN_TERM_START), integers(packed, at.HIDDEN_TIME_CELL)
@@ -163,7 +165,7 @@ def _lay_factor(terms: Terms, origin: int, cell: int, n_terms: int, low: Any, hi
 
 
 @loop
-def multiply_in(packed: Any, row: int, terms: Terms, window: Any, logs: Any, weights: Any) -> None:
+def multiply_in(packed: Address, row: int, terms: Terms, window: Any, logs: Any, weights: Any) -> None:
     """Multiply a person's factors into exp(logs) * weights, and leave the weights near 1."""
     (first, last), low, high = hidden_span(packed, row), np.uint64(window[0]), np.uint64(window[1])
     term_start, time_cell = integers(packed, at.HIDDEN_TERM_START), integers(packed, at.HIDDEN_TIME_CELL)
@@ -182,7 +184,7 @@ def multiply_in(packed: Any, row: int, terms: Terms, window: Any, logs: Any, wei
 
 @loop
 def pull_layer(
-    packed: Any, row: int, terms: Terms, window: Any, ability: Any, general: float, weights: Any
+    packed: Address, row: int, terms: Terms, window: Any, ability: Any, general: float, weights: Any
 ) -> None:
     """Add a layer's posterior weights to the terms' sums."""
     (first, last), low, high = hidden_span(packed, row), np.uint64(window[0]), np.uint64(window[1])
@@ -221,7 +223,7 @@ def _take(sums: np.ndarray, term: int, row: int) -> float:
 
 
 @loop
-def pull_terms(packed: Any, row: int, terms: Terms, scale: float, gradient: np.ndarray) -> None:
+def pull_terms(packed: Address, row: int, terms: Terms, scale: float, gradient: np.ndarray) -> None:
     """Add a person's sums, times `scale`, to the gradient, and clear them."""
     (first, last), sums = hidden_span(packed, row), terms.sums
     term_start, time_cell = integers(packed, at.HIDDEN_TERM_START), integers(packed, at.HIDDEN_TIME_CELL)

@@ -11,7 +11,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from ....backend.kernels import Density, integers, is_null, loop, reals, step
+from ....backend.kernels import Address, Density, integers, is_null, loop, reals, step
 from ....backend.lanes import LANES, add_to, largest, load, repeated, store, total
 from ....backend.vector_math import LOG_2PI, add_scaled, dot, exp, fill
 from ..moments import take_moments
@@ -69,7 +69,9 @@ def _prior_block(x: np.ndarray, precision: np.ndarray, out: np.ndarray) -> None:
 
 
 @loop
-def _weigh(packed: Any, place: int, table: np.ndarray, x: np.ndarray, tilt: float, out: np.ndarray) -> float:
+def _weigh(
+    packed: Address, place: int, table: np.ndarray, x: np.ndarray, tilt: float, out: np.ndarray
+) -> float:
     """Write a scale's likelihood times exp(tilt x), with 1 at its top, and return the log of that top."""
     start = integers(packed, CELL_START)
     cells, top = integers(packed, CELL)[start[place] : start[place + 1]], -math.inf
@@ -85,7 +87,7 @@ def _weigh(packed: Any, place: int, table: np.ndarray, x: np.ndarray, tilt: floa
 
 
 @loop
-def _count(packed: Any, place: int, posterior: np.ndarray, scale: float, counts: np.ndarray) -> None:
+def _count(packed: Address, place: int, posterior: np.ndarray, scale: float, counts: np.ndarray) -> None:
     start = integers(packed, CELL_START)
     for q in range(0, posterior.size, LANES):
         mass = scale * load(posterior, q)
@@ -139,7 +141,7 @@ def _add_products(x: np.ndarray, block: np.ndarray, shares: np.ndarray, out: np.
 
 
 @step
-def _parts(vector: np.ndarray, packed: Any, size: int, group: int) -> tuple[np.ndarray, ...]:
+def _parts(vector: np.ndarray, packed: Address, size: int, group: int) -> tuple[np.ndarray, ...]:
     """A group's means, SDs and correlations, the covariates' effects, and the group's nodes and table."""
     scales, _, covariates, cells = integers(packed, SIZES)[:4]
     pairs = scales * (scales - 1) // 2
@@ -151,7 +153,7 @@ def _parts(vector: np.ndarray, packed: Any, size: int, group: int) -> tuple[np.n
 
 
 @step
-def _integrate_group(values: Any, gradient: Any, packed: Any, group: int, report: np.ndarray) -> float:
+def _integrate_group(values: Any, gradient: Any, packed: Address, group: int, report: np.ndarray) -> float:
     """The log likelihood of a group's persons. Adds its gradient, and fills their rows of any report."""
     means, sd, pairs, effects, nodes, table = values
     d_means, d_sd, d_pairs, d_effects, _, counts = gradient
@@ -249,7 +251,7 @@ def _integrate_group(values: Any, gradient: Any, packed: Any, group: int, report
 
 @loop
 def _record(
-    packed: Any,
+    packed: Address,
     row: int,
     scale: int,
     nodes: Any,
@@ -291,7 +293,7 @@ def _pull_covariance(
 
 
 @Density
-def several_scales(parameters: Any, gradient: Any, packed: Any, report: Any) -> float:
+def several_scales(parameters: Any, gradient: Any, packed: Address, report: Any) -> float:
     """The parameters are the number of nodes on a scale, the effects, and then `_parts` group by group."""
     scales, groups, covariates, cells = integers(packed, SIZES)[:4]
     size = int(numba.carray(parameters, 1, np.float64)[0])

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from ....backend.kernels import Density, inline, integers, is_null, loop, reals, step
+from ....backend.kernels import Address, Density, inline, integers, is_null, loop, reals, step
 from ....backend.lanes import LANES, add_to, at_least, largest, load, repeated, store, total, whole_lanes
 from ....backend.vector_math import LOG_2PI, exp
 from .. import moments as col
@@ -58,7 +58,7 @@ class Population(NamedTuple):
 
 
 @inline
-def _population(values: np.ndarray, packed: Any, person: int) -> Population:
+def _population(values: np.ndarray, packed: Address, person: int) -> Population:
     return Population(
         part(values, packed, at.PRIOR_ABILITY)[person],
         part(values, packed, at.PRIOR_SPEED)[person],
@@ -69,7 +69,7 @@ def _population(values: np.ndarray, packed: Any, person: int) -> Population:
 
 
 @loop
-def _is_valid(values: np.ndarray, packed: Any) -> bool:
+def _is_valid(values: np.ndarray, packed: Address) -> bool:
     for value in values:
         if not abs(value) < 1e100:
             return False
@@ -81,7 +81,7 @@ def _is_valid(values: np.ndarray, packed: Any) -> bool:
 
 
 @loop
-def _resolves_abilities(values: np.ndarray, packed: Any, nodes: np.ndarray, crude: np.ndarray) -> bool:
+def _resolves_abilities(values: np.ndarray, packed: Address, nodes: np.ndarray, crude: np.ndarray) -> bool:
     """Where prior and times leave ability narrower than the spacing, a node at its peak is falsely high."""
     left = (column_range(crude, 1)[0] / part(values, packed, at.SPEED_SD)[0]) ** 2
     unexplained = 1 - part(values, packed, at.CORRELATION)[0] ** 2 * (1 - left)
@@ -92,7 +92,7 @@ def _resolves_abilities(values: np.ndarray, packed: Any, nodes: np.ndarray, crud
 
 
 @step
-def _speed_grid(values: np.ndarray, packed: Any, cells: np.ndarray, crude: np.ndarray) -> np.ndarray:
+def _speed_grid(values: np.ndarray, packed: Address, cells: np.ndarray, crude: np.ndarray) -> np.ndarray:
     """The nodes of speed, after writing each person's mean and SD were all times normal and engaged."""
     response_start, term_start = integers(packed, at.RESPONSE_START), integers(packed, at.TERM_START)
     log_times, time_cells = reals(packed, at.LOG_TIME), integers(packed, at.TIME_CELL)
@@ -153,7 +153,7 @@ def _ability_window(
 
 @loop
 def _weigh(
-    packed: Any, person: int, prior: Population, scores: Scores, speeds: Any, work: Work, window: Window
+    packed: Address, person: int, prior: Population, scores: Scores, speeds: Any, work: Work, window: Window
 ) -> float:
     """Write the posterior weights and their margins, and return the log of the integrand's sum."""
     free = 1 - prior.corr**2
@@ -206,7 +206,7 @@ def _grown(work: Work, window: Window, n_abilities: int) -> Window:
 
 @loop
 def _integrate(
-    packed: Any,
+    packed: Address,
     person: int,
     prior: Population,
     crude: Any,
@@ -262,7 +262,7 @@ def _draw(nodes: Any, speeds: Any, work: Work, window: Window, row: np.ndarray) 
 
 
 @inline
-def _pull_population(packed: Any, person: int, prior: Population, row: np.ndarray, gradient: Any) -> None:
+def _pull_population(packed: Address, person: int, prior: Population, row: np.ndarray, gradient: Any) -> None:
     """The gradient of a person's prior, from the moments of the standardised ability a and speed b."""
     ability, speed, rho, k = row[col.ABILITY], row[col.SPEED], prior.corr, 1 / (1 - prior.corr**2)
     a, b = (ability - prior.ability) / prior.ability_sd, (speed - prior.speed) / prior.speed_sd
@@ -278,7 +278,7 @@ def _pull_population(packed: Any, person: int, prior: Population, row: np.ndarra
 
 
 @Density
-def summed_states(parameters: Any, derivatives: Any, packed: Any, report: Any) -> float:
+def summed_states(parameters: Any, derivatives: Any, packed: Address, report: Any) -> float:
     """The log likelihood. A report holds the table of persons, and any list of guesses after it."""
     start, n_persons = integers(packed, at.PARAMETER_START), integers(packed, at.GROUP).size
     n_nodes = int(numba.carray(parameters, start[at.NODES], np.float64)[start[at.N_NODES]])
@@ -318,7 +318,7 @@ def summed_states(parameters: Any, derivatives: Any, packed: Any, report: Any) -
 @loop
 def _sum_persons(
     values: np.ndarray,
-    packed: Any,
+    packed: Address,
     crude: np.ndarray,
     scores: Scores,
     terms: Terms,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....backend.kernels import inline, integers, loop, reals, step
+from ....backend.kernels import Address, inline, integers, loop, reals, step
 from ....backend.lanes import LANES, add_to, load, store, total
 from ....backend.vector_math import LOG_2PI, exp, log_normal_cdf
 from . import layout as at
@@ -22,7 +22,7 @@ class Guesses(NamedTuple):
 
 
 @step
-def make_guesses(values: np.ndarray, packed: Any, speeds: np.ndarray) -> Guesses:
+def make_guesses(values: np.ndarray, packed: Address, speeds: np.ndarray) -> Guesses:
     engagement = part(values, packed, at.ENGAGEMENT)
     shape, size = (engagement.size, speeds.size), integers(packed, at.COLUMN).size if engagement.size else 0
     guesses = Guesses(
@@ -40,7 +40,7 @@ def make_guesses(values: np.ndarray, packed: Any, speeds: np.ndarray) -> Guesses
 
 @loop
 def _guess_likelihoods(
-    values: np.ndarray, packed: Any, guesses: Guesses, gradient: Any, pulling: bool
+    values: np.ndarray, packed: Address, guesses: Guesses, gradient: Any, pulling: bool
 ) -> None:
     """Write each response's log likelihood as a guess, or add its derivatives under the posterior."""
     mean, sd = part(values, packed, at.GUESS_MEAN)[0], part(values, packed, at.GUESS_SD)[0]
@@ -75,7 +75,7 @@ def pull_state(guesses: Guesses, column: int, s: int, mass: Any, guessed: Any) -
 
 
 @loop
-def pull_guesses(values: Any, packed: Any, guesses: Guesses, speeds: np.ndarray, gradient: Any) -> None:
+def pull_guesses(values: Any, packed: Address, guesses: Guesses, speeds: np.ndarray, gradient: Any) -> None:
     for column in range(guesses.by_logit.shape[0]):
         for s in range(0, speeds.size, LANES):
             by_logit = load(guesses.by_logit, (column, s))

@@ -1,10 +1,8 @@
 """A timed test's responses as lists of terms, and where the kernel finds its parameters."""
 
-from typing import Any
-
 import numpy as np
 
-from ....backend.kernels import integers, pack, view
+from ....backend.kernels import Address, integers, pack, view
 from ....data.patterns import starts
 
 # Places in the packed data. A cell is one score of one column.
@@ -71,7 +69,7 @@ PARAMETERS = (
 
 
 @view
-def part(vector: np.ndarray, packed: Any, field: int) -> np.ndarray:
+def part(vector: np.ndarray, packed: Address, field: int) -> np.ndarray:
     """One field of the parameter vector, or of the gradient."""
     start = integers(packed, PARAMETER_START)
     return vector[start[field] : start[field + 1]]

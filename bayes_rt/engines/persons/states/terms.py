@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....backend.kernels import inline, integers, loop, reals, step
+from ....backend.kernels import Address, inline, integers, loop, reals, step
 from ....backend.lanes import LANES, add_to, at_least, load, sqrt, store, total
 from ....backend.vector_math import LOG_2PI, exp, log, log_normal_cdf
 from . import layout as at
@@ -36,7 +36,7 @@ class Terms(NamedTuple):
 
 
 @step
-def time_cells(values: np.ndarray, packed: Any) -> np.ndarray:
+def time_cells(values: np.ndarray, packed: Address) -> np.ndarray:
     scale, skew, tail = (
         part(values, packed, at.SCALE),
         part(values, packed, at.SKEW),
@@ -106,7 +106,7 @@ def _lay_time_out(terms: Terms, cell: int, log_limit: float) -> None:
 
 
 @step
-def make_terms(packed: Any, cells: np.ndarray, skewed: bool, speeds: np.ndarray) -> Terms:
+def make_terms(packed: Address, cells: np.ndarray, skewed: bool, speeds: np.ndarray) -> Terms:
     n_cells, limits = cells.shape[0], reals(packed, at.LOG_LIMIT)
     slots = np.empty((n_cells + 1 + integers(packed, at.SIZES)[at.MOST_TERMS], BY_TAIL + 1, speeds.size))
     terms = Terms(speeds, cells, skewed, slots, np.zeros((n_cells, BY_TAIL + 1, LANES)))
@@ -133,7 +133,7 @@ def pull_term(terms: Terms, slot: int, cell: int, s: int, weights: Any) -> None:
 
 
 @loop
-def pull_times(terms: Terms, packed: Any, gradient: np.ndarray) -> None:
+def pull_times(terms: Terms, packed: Address, gradient: np.ndarray) -> None:
     sums = terms.sums
     for c in range(sums.shape[0]):
         per_scale = terms.cells[c, PER_SCALE]

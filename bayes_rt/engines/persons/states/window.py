@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....backend.kernels import inline, integers, loop, reals, step
+from ....backend.kernels import Address, inline, integers, loop, reals, step
 from ....backend.lanes import LANES, add_to, at_least, largest, load, repeated, store, total, whole_lanes
 from ....backend.vector_math import exp, log, split_exponent
 from . import layout as at
@@ -65,7 +65,7 @@ def make_scores(nodes: np.ndarray, table: np.ndarray) -> Scores:
 
 
 @step
-def make_work(packed: Any, n_abilities: int, n_speeds: int) -> Work:
+def make_work(packed: Address, n_abilities: int, n_speeds: int) -> Work:
     sizes, padded = integers(packed, at.SIZES), whole_lanes(n_abilities) + LANES
     return Work(
         np.empty(padded),
@@ -81,7 +81,7 @@ def make_work(packed: Any, n_abilities: int, n_speeds: int) -> Work:
 
 
 @inline
-def _spans(packed: Any, person: int) -> tuple[int, int, int]:
+def _spans(packed: Address, person: int) -> tuple[int, int, int]:
     """Where a person's responses start, where the coupled ones do, and where both end."""
     start = integers(packed, at.RESPONSE_START)
     return start[person], integers(packed, at.COUPLED_START)[person], start[person + 1]
@@ -89,7 +89,7 @@ def _spans(packed: Any, person: int) -> tuple[int, int, int]:
 
 @loop
 def lay_speeds(
-    packed: Any, person: int, terms: Terms, guesses: Guesses, work: Work, first: int, last: int
+    packed: Address, person: int, terms: Terms, guesses: Guesses, work: Work, first: int, last: int
 ) -> None:
     """Write all that depends on speed alone."""
     start, coupled, end = _spans(packed, person)
@@ -130,7 +130,9 @@ def lay_speeds(
 
 
 @loop
-def lay_abilities(packed: Any, person: int, scores: Scores, work: Work, speed_node: int, line: Any) -> None:
+def lay_abilities(
+    packed: Address, person: int, scores: Scores, work: Work, speed_node: int, line: Any
+) -> None:
     """Write what depends on ability alone, and to `line` the whole log likelihood along one speed."""
     start, coupled, end = _spans(packed, person)
     term_start, cells = integers(packed, at.TERM_START), integers(packed, at.SCORE_CELL)
@@ -163,7 +165,7 @@ def _others(
 
 
 @loop
-def multiply_in(packed: Any, person: int, scores: Scores, work: Work, window: Window) -> None:
+def multiply_in(packed: Address, person: int, scores: Scores, work: Work, window: Window) -> None:
     """Multiply the coupled responses into exp(logs) * weights, and leave the weights near 1."""
     _, coupled, end = _spans(packed, person)
     term_start, cells = integers(packed, at.TERM_START), integers(packed, at.SCORE_CELL)
@@ -203,7 +205,7 @@ def _find_reach(work: Work, window: Window) -> None:
 
 @loop
 def pull_responses(
-    packed: Any, person: int, scores: Scores, terms: Terms, guesses: Guesses, work: Work, window: Window
+    packed: Address, person: int, scores: Scores, terms: Terms, guesses: Guesses, work: Work, window: Window
 ) -> None:
     """Add the expected counts and the terms' derivatives, from weights and masses that each sum to 1."""
     start, coupled, end = _spans(packed, person)
@@ -247,7 +249,7 @@ def pull_responses(
 
 @loop
 def list_guesses(
-    packed: Any, person: int, scores: Scores, guesses: Guesses, work: Work, q: int, s: int, out: Any
+    packed: Address, person: int, scores: Scores, guesses: Guesses, work: Work, q: int, s: int, out: Any
 ) -> None:
     """Write each response's probability of being a guess: overall, and at one node."""
     _, coupled, end = _spans(packed, person)
