@@ -14,7 +14,6 @@ from ..priors import PriorTable
 from .bihm import bihm
 from .guessing_mixture import guessing_mixture
 from .hm import hm, timed_parts
-from .item_family import ItemFamily
 from .item_model import item_model, item_model_parts
 from .joint_model import joint_model
 from .mixed_model import mixed_model
@@ -83,9 +82,8 @@ def default_priors(
         recipe = recipe_of(model)
         if recipe.builder is None:
             raise ValueError("Only a model as a bayes_rt builder made it has default priors.")
-        if isinstance(recipe.family, ItemFamily):
-            return recipe.family.model.priors(None)
-        return recipe_of(build(recipe.builder, replace(recipe.record, priors={}))).record.priors
+        priors = recipe_of(recipe.with_defaults()).record.priors
+        return {name: prior for name, prior in priors.items() if name not in recipe.without_default}
     name = model if isinstance(model, str) else getattr(model, "__name__", repr(model))
     check_choice("builder", name, BUILDERS)
     if name in TEST_BUILDERS and not arguments and "data" not in options:

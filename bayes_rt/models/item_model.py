@@ -80,4 +80,7 @@ def item_model(
         raise ValueError(f"The model has its own {taken[0]!r}. Rename that argument of response.")
     options = {"response": traced, "persons": persons}
     parts = item_model_parts(responses, covariates, options)
-    return compose(item_model, parts, data, options, priors, title=f"item response model {traced.name!r}")
+    title = f"item response model {traced.name!r}"
+    return compose(
+        item_model, parts, data, options, priors, title=title, without_default=tuple(traced.parameters)
+    )

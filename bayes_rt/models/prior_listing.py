@@ -1,14 +1,12 @@
 """The priors that a model really has, under the names that its results use."""
 
-from dataclasses import replace
-
 import pandas as pd
 import pymc as pm
 import xarray as xr
 
 from ..priors import Numbers, Prior, describe_numbers, select_elements, split_element
 from .builders import rebuild
-from .recipe import build, recipe_of
+from .recipe import recipe_of
 
 _MOST_ALIKE = 12
 
@@ -58,10 +56,8 @@ def prior_texts(model: pm.Model) -> dict[str, str]:
 
 def _with_defaults(model: pm.Model) -> pm.Model | None:
     """The model under default priors; None where it has none, as for an outcome on an unusual scale."""
-    recipe = recipe_of(model)
-    assert recipe.builder is not None
     try:
-        return build(recipe.builder, replace(recipe.record, priors={}))
+        return recipe_of(model).with_defaults()
     except ValueError:
         return None
 

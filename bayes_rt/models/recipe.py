@@ -73,6 +73,8 @@ class Recipe:
         Whether the posterior's mode says where its mass is.
     resolution
         The name of the data variable that makes the integration grid finer, if there is a grid.
+    without_default
+        The prior keys that a user must state.
     """
 
     record: Record
@@ -88,6 +90,7 @@ class Recipe:
     latent: tuple[str, ...] = ()
     has_mode: bool = True
     resolution: str | None = None
+    without_default: tuple[str, ...] = ()
     _terms: tuple[Any, ...] = ()
 
     def rebuild(self, priors: Mapping[str, Any] | None = None, **changes: Any) -> pm.Model:
@@ -102,6 +105,12 @@ class Recipe:
         if self.is_design and "data" not in changes:
             attach(model, replace(model.recipe, is_design=True))
         return model
+
+    def with_defaults(self) -> pm.Model:
+        """The same model under its default priors, wherever it has one."""
+        assert self.builder is not None
+        stated = {name: self.record.priors[name] for name in self.without_default}
+        return build(self.builder, replace(self.record, priors=stated))
 
 
 def build(builder: Callable[..., pm.Model], record: Record) -> pm.Model:

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Collection
-from dataclasses import replace
 
 import numpy as np
 import pymc as pm
@@ -10,7 +9,7 @@ import pymc as pm
 from ...backend.numpy_program import Program
 from ...data import SECONDS_PER_UNIT, Responses, Trials
 from ...data.names import brief, listing
-from ...models.recipe import Arrays, build, recipe_of
+from ...models.recipe import Arrays, recipe_of
 from ...parts.variables import CORRELATION, POSITIVE, stated_name
 from ...priors import Numbers, Prior, PriorTable, split_element
 from ..fitted import sampled_persons
@@ -84,7 +83,7 @@ def _prior_draws(model: pm.Model) -> Arrays:
 def _with_defaults(model: pm.Model) -> pm.Model:
     """A builder's model under its default priors."""
     recipe = recipe_of(model)
-    return model if recipe.builder is None else build(recipe.builder, replace(recipe.record, priors={}))
+    return model if recipe.builder is None else recipe.with_defaults()
 
 
 def _quantiles(prior: Prior, shares: list[float]) -> np.ndarray:
