@@ -107,7 +107,7 @@ def test_swapped_data_of_another_size_give_the_density_of_a_fresh_model_without_
 def test_a_fit_is_labelled_and_survives_saving(case, tmp_path):
     _, model, truth, posterior = case
     with warnings.catch_warnings(action="ignore", category=brt.ConvergenceWarning):
-        fit = brt.sample(model, draws=20, chains=2, max_draws=20, random_seed=1)
+        fit = brt.sample(model, draws=20, tune=20, chains=2, max_draws=20, random_seed=1)
     assert not [dim for dim in fit.posterior.dims if "_dim_" in dim]
     brt.save(fit, tmp_path / "fit.nc")
     loaded = brt.load(tmp_path / "fit.nc")

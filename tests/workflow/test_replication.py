@@ -76,11 +76,9 @@ def test_two_workers_give_the_same_even_if_one_is_killed(unbroken, tmp_path):
 
 
 def test_any_executor_gives_the_same_and_each_worker_compiles_once(unbroken, monkeypatch):
-    made, compile_density = [], posterior.compile_density
+    made, density = [], posterior.GraphDensity
     monkeypatch.setattr(
-        posterior,
-        "compile_density",
-        lambda *given: made.append(threading.get_ident()) or compile_density(*given),
+        posterior, "GraphDensity", lambda *given: made.append(threading.get_ident()) or density(*given)
     )
     with ThreadPoolExecutor(2) as pool:
         assert_same(unbroken, brt.calibrate(model(), COUNT, executor=pool, random_seed=7))

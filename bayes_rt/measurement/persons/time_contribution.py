@@ -55,7 +55,7 @@ def time_contribution(
     >>> import bayes_rt as brt
     >>> model = brt.hm(brt.persons_by_items(persons=100, items=5, time_unit="s"))
     >>> frame = brt.simulate(model, {"ability_speed_corr": 0.8}, random_seed=1)
-    >>> data = brt.Responses.from_wide(frame, scores="item?", times="*_time", time_unit="s")
+    >>> data = brt.Responses.from_wide(frame, scores="item?", times="item?_time", time_unit="s")
     >>> fit = brt.sample(brt.hm(data), random_seed=1, progress=False)
     >>> time_contribution(fit).attrs["summary"]["precision_gain"] > 0
     True
