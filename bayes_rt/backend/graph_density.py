@@ -26,9 +26,9 @@ from .kernels import OPTIONS, as_pointer, call
 from .named_axes import has_named_axes
 from .numba_graph import address_table, compile_density
 from .numpy_program import Program
-from .nutpie_chain import CALLBACKS
+from .orbit_chain import run_transitions
 from .pytensor_ops import densities_in
-from .tape import Tape, Traced, UnrecordableError
+from .tape import Array, Tape, Traced, UnrecordableError
 from .threads import one_blas_thread
 from .tracing import recording_step
 
@@ -86,6 +86,10 @@ class BoundDensity(NamedTuple):
         return values, gradients
 
 
+def recorded(tape: Tape, result: Array) -> BoundDensity:
+    return BoundDensity(run_tape.address, tape.packed(result), tape.held)
+
+
 class GraphDensity:
     """The log density of some variables, and of data that can be swapped."""
 
@@ -104,7 +108,7 @@ class GraphDensity:
         self._data_program = Program(cut)
         self._recording = Program([self._graph], step=recording_step)
         if missing := [kernel for kernel in densities_in(cut) if kernel.needs_compiling]:
-            with compiling_aside([run_tape, evaluate_rows, *CALLBACKS, *missing[1:]]):
+            with compiling_aside([run_tape, evaluate_rows, run_transitions, *missing[1:]]):
                 missing[0].address  # noqa: B018  (compiles it)
 
     @functools.cached_property
@@ -119,7 +123,7 @@ class GraphDensity:
         (result,) = self._recording(
             dict(zip([*self._variables, *self._data], [*values, *arrays], strict=True))
         )
-        return BoundDensity(run_tape.address, tape.packed(result), tape.held)
+        return recorded(tape, result)
 
     def bind(self, shapes: Sequence[tuple[int, ...]], given: Mapping[Any, np.ndarray]) -> BoundDensity:
         """The density for variables of these shapes, with `given` in place of some data variables' values."""

@@ -9,12 +9,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from .kernels import inline
+from .kernels import inline, step
 
 LANES = 8
 
@@ -193,3 +194,20 @@ def add_to(array: Any, index: Any, value: Any) -> None:
 def whole_lanes(count: int) -> int:
     """The least multiple of LANES that holds a count."""
     return (count + LANES - 1) // LANES * LANES
+
+
+@step
+def empty_lanes(rows: int, columns: int) -> np.ndarray:
+    """A matrix that starts on a cache line. Lanes that straddle two lines take twice as long to move."""
+    spare = np.empty(rows * columns + LANES)
+    skipped = -np.int64(spare.ctypes.data) // 8 % LANES
+    return spare[skipped : skipped + rows * columns].reshape((rows, columns))
+
+
+@step
+def zero_lanes(rows: int, columns: int) -> np.ndarray:
+    matrix = empty_lanes(rows, columns)
+    for row in range(rows):
+        for column in range(columns):
+            matrix[row, column] = 0.0
+    return matrix

@@ -4,8 +4,7 @@ import functools
 import importlib.machinery
 import importlib.util
 import sys
-import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numba
@@ -14,7 +13,8 @@ import pyarrow
 from numba import types
 
 from .jit import CFunction
-from .kernels import OPTIONS, as_pointer, call
+from .kernels import OPTIONS
+from .whitening import DONE, STOP, Affine, map_setting, whitened
 
 # nutpie's names for the statistics that a fit keeps, and ArviZ's.
 _STATISTICS = {
@@ -49,28 +49,11 @@ def _extension() -> Any:
     options=OPTIONS,
 )
 def mapped_density(size: int, position: Any, slope: Any, result: Any, setting: Any) -> int:
-    address, table, centre_address, scale_address = numba.carray(setting, 4, np.int64)
     n = np.int64(size)
-    z, out, x, gradient = numba.carray(position, n), numba.carray(slope, n), np.zeros(n), np.zeros(n)
-    centre = numba.carray(as_pointer(centre_address), n, np.float64)
-    scale = numba.carray(as_pointer(scale_address), (n, n), np.float32)
-    for i in range(n):
-        total = z[i]
-        if scale_address:
-            total = centre[i]
-            for k in range(i + 1):
-                total += scale[np.uint64(i), np.uint64(k)] * z[np.uint64(k)]
-        x[i] = total
-    result[0] = check = call(address, x.ctypes.data, gradient.ctypes.data, table)
-    for i in range(n):
-        part = gradient[i]
-        check += part
-        out[i] = 0.0 if scale_address else part
-        if scale_address:
-            for k in range(i + 1):
-                out[np.uint64(k)] += part * scale[np.uint64(i), np.uint64(k)]
+    z, out, work = numba.carray(position, n), numba.carray(slope, n), np.empty((2, n))
+    result[0] = whitened(numba.carray(setting, 4, np.int64), z, out, work[0], work[1])
     # A positive code tells nutpie to treat the point as a divergence and go on.
-    return 0 if np.isfinite(check) else 4
+    return 0 if result[0] == result[0] else 4
 
 
 @functools.partial(
@@ -84,23 +67,19 @@ def copy_position(size: int, expanded: int, position: Any, out: Any, setting: An
     return 0
 
 
-CALLBACKS = (mapped_density, copy_position)
-
-
 def prepare() -> None:
     """Load all that a chain needs, before threads would race to."""
-    _extension(), [callback.address for callback in CALLBACKS]
+    _extension(), mapped_density.address, copy_position.address
 
 
 def run_chain(
     address: int,
     table: np.ndarray,
-    affine: tuple[np.ndarray, np.ndarray] | None,
+    affine: Affine | None,
     start: np.ndarray,
     options: Mapping[str, Any],
     seed: int,
-    stop: threading.Event,
-    advance: Callable[[int], Any] | None,
+    signals: np.ndarray,
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The draws of z after warm-up, and their statistics by ArviZ's names.
 
@@ -108,16 +87,10 @@ def run_chain(
     ----------
     address, table
         The density, and its data.
-    affine
-        The centre and the lower triangular float32 scale by which the density is taken at centre + scale z.
     options
         nutpie's settings.
-    stop, advance
-        An event that ends the chain with KeyboardInterrupt, and a function that hears of finished draws.
     """
-    nutpie, size, done = _extension(), len(start), 0
-    pointers = (0, 0) if affine is None else (part.ctypes.data for part in affine)
-    setting = np.array([address, table.ctypes.data, *pointers], np.int64)
+    nutpie, size, setting = _extension(), len(start), map_setting(address, table, affine)
     held = (setting, table, affine)
     model = nutpie.PyMcModel(
         nutpie.LogpFunc(mapped_density.address, setting.ctypes.data, held),
@@ -133,21 +106,23 @@ def run_chain(
     settings.update({**options, "num_chains": 1})
 
     def report(progress: list[Any]) -> None:
-        nonlocal done
-        if advance is not None:
-            advance(progress[0].finished_draws - done)
-        done = progress[0].finished_draws
+        signals[DONE] = progress[0].finished_draws
 
-    listener, silent = None if advance is None else report, nutpie.ProgressType.none()
     sampler = nutpie.PySampler.from_pymc(
-        settings, 1, model, silent, listener, _PROGRESS_MILLISECONDS, nutpie.PyStorage.arrow()
+        settings,
+        1,
+        model,
+        nutpie.ProgressType.none(),
+        report,
+        _PROGRESS_MILLISECONDS,
+        nutpie.PyStorage.arrow(),
     )
     while True:
         try:
             sampler.wait(0.2)
             break
         except TimeoutError:
-            if stop.is_set():
+            if signals[STOP]:
                 sampler.abort()
                 raise KeyboardInterrupt from None
     (draws,), (statistics,) = sampler.take_results().get_arrow_trace()

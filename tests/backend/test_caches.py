@@ -5,7 +5,6 @@ import pickle
 import subprocess
 import sys
 import textwrap
-import threading
 
 import numpy as np
 import pytensor
@@ -184,16 +183,17 @@ def test_a_density_reaches_a_worker_by_its_name():
 def test_nutpie_takes_our_density_its_map_and_each_option():
     x = pt.dvector()
     density = GraphDensity(-0.5 * ((x - 3) ** 2).sum() / 4, [x]).bind([(2,)], {})
-    affine, heard = (np.full(2, 3.0), 2 * np.eye(2, dtype=np.float32)), []
+    affine, heard = (np.full(2, 3.0), 2 * np.eye(2, dtype=np.float32)), np.zeros(2, np.int64)
     options = {"num_tune": 50, "num_draws": 2000, "max_step_size": 0.9, "exact_normal_trajectory": True}
-    options |= {"target_integration_time": 2.2, "check_turning": False}
+    options |= {"maxdepth": 2}
     nutpie_chain.prepare()
     z, statistics = nutpie_chain.run_chain(
-        density.address, density.table, affine, np.ones(2), options, 1, threading.Event(), heard.append
+        density.address, density.table, affine, np.ones(2), options, 1, heard
     )
     np.testing.assert_allclose(np.cov(z.T), np.eye(2), atol=0.12)
     np.testing.assert_allclose(statistics["lp"], -0.5 * (z**2).sum(1), atol=1e-9)
-    assert set(statistics["n_steps"]) == {3}
+    assert statistics["n_steps"].max() == 3
+    assert heard[0] == 2050
     assert statistics["acceptance_rate"].min() > 0.999
 
 

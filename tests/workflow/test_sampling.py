@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import threading
-from dataclasses import replace
 from pathlib import Path
 
 import arviz as az
@@ -15,6 +14,8 @@ import numpy as np
 import pymc as pm
 import pytest
 import xarray as xr
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 from simulated import mean, rating_scale, sd
 
@@ -25,6 +26,9 @@ from bayes_rt.models.record import likelihood_draws, read_record
 from bayes_rt.workflow.sampling import runs
 from bayes_rt.workflow.sampling.convergence import measure_mixing
 from bayes_rt.workflow.sampling.fits import posterior_of
+from bayes_rt.workflow.sampling.geometry import Gaussian
+from bayes_rt.workflow.sampling.orbits import Orbits
+from bayes_rt.workflow.sampling.skew import Skew
 
 X = np.column_stack([np.ones(40), np.linspace(100, 104, 40)])
 Y = X @ [1, 0.5] + np.random.default_rng(0).normal(size=40)
@@ -61,28 +65,68 @@ def test_a_users_model_gets_its_closed_form_posterior():
     assert fit.sample_stats["n_steps"].mean() < 8
 
 
-@pytest.mark.parametrize(("shape", "steps"), [(1.5, None), (40.0, 3), (40.0, 1)])
-def test_long_runs_have_no_bias(shape, steps, monkeypatch):
-    """The log of a gamma variable is skewed at shape 1.5, and at 40 normal enough for short trajectories."""
-    if steps == 1:
-        monkeypatch.setattr(runs, "_MANY_BYTES", 0)
+@pytest.mark.parametrize(("shape", "target_accept"), [(1.5, 0.95), (1.5, None), (40.0, None)])
+def test_long_runs_have_no_bias(shape, target_accept):
+    """The log of a gamma variable is skewed at shape 1.5, and nearly normal at 40. A target asks for NUTS."""
     with pm.Model() as model:
         pm.Gamma("x", pm.Data("shape", shape), 1.0, shape=2)
-    fit = brt.sample(model, draws=10_000, target_accept=None if steps else 0.95, random_seed=1)
-    assert steps is None or (fit.sample_stats["n_steps"] == steps).all()
-    uniform = stats.gamma(shape).cdf(fit.posterior["x"].values)
+    fit = brt.sample(model, draws=20_000, target_accept=target_accept, random_seed=1)
+    x = fit.posterior["x"].values
+    assert target_accept or fit.sample_stats["n_steps"].mean() < 4
+    np.testing.assert_allclose(fit.sample_stats["lp"], (stats.gamma(shape).logpdf(x) + np.log(x)).sum(-1))
+    uniform = stats.gamma(shape).cdf(x)
     assert uniform.mean() == pytest.approx(1 / 2, abs=0.004)
     assert uniform.var() == pytest.approx(1 / 12, rel=0.015)
 
 
-def test_single_steps_that_gain_too_little_give_way_to_three(monkeypatch):
-    monkeypatch.setattr(runs, "_MANY_BYTES", 0)
-    monkeypatch.setattr(runs, "_SINGLE_STEP", 0.05)
-    monkeypatch.setattr(runs, "_QUARTER_ORBITS", replace(runs._QUARTER_ORBITS, max_depth=2))
+def test_halved_steps_reach_behind_a_wall_without_bias():
+    """Steps far too long for the steep side of a log gamma: many trajectories are run again."""
+    with pm.Model() as model:
+        pm.Gamma("x", 0.8, 1.0, shape=2)
+    level = Skew(np.zeros(2), np.ones(2), np.zeros(2))
+    wide = Orbits(posterior_of(model), level, Gaussian(np.full(2, -1.0), 2 * np.eye(2)), step=1.2)
+    chains = wide.draw(np.zeros((4, 2)), 60_000, np.random.default_rng(1), 2, None)
+    assert (chains.statistics["n_steps"] > 3).mean() > 0.2
+    assert chains.statistics["diverging"].mean() < 1e-3
+    uniform = stats.gamma(0.8).cdf(np.exp(chains.rows))
+    np.testing.assert_allclose(np.histogram(uniform, 10, (0, 1))[0] / uniform.size, 0.1, atol=0.003)
+
+
+def test_a_hard_wall_diverges_and_is_never_crossed():
+    with pm.Model() as model:
+        pm.Potential("wall", pm.math.switch(pm.Normal("x") < 2.5, 0, -np.inf))
+    with pytest.warns(brt.ConvergenceWarning, match="diverged"):
+        assert brt.sample(model, random_seed=1).posterior["x"].max() < 2.5
+
+
+def test_steps_that_gain_too_little_give_way_to_nuts(monkeypatch):
+    monkeypatch.setattr("bayes_rt.workflow.sampling.orbits._SHORTEST", 0.1)
+    monkeypatch.setattr("bayes_rt.workflow.sampling.orbits._LONGEST", 0.2)
     fit = brt.sample(regression(), random_seed=1)
     assert brt.verdict(fit).converged
-    assert float(fit.sample_stats["step_size"].mean()) == pytest.approx(0.9, abs=0.05)
-    assert (fit.sample_stats["n_steps"] == 3).all()
+    assert fit.posterior.sizes["draw"] == 1000
+
+
+@given(st.floats(-0.9, 0.9), st.floats(-30, 30))
+def test_a_skew_is_undone_and_keeps_the_mass(skew, u):
+    bend, u = Skew(np.array([2.0]), np.array([0.7]), np.array([skew])), np.array([u])
+    assert bend.from_posterior(bend.to_posterior(u)) == pytest.approx(u, abs=1e-9)
+    slope = (bend.to_posterior(u + 1e-5) - bend.to_posterior(u - 1e-5)) / 2e-5
+    assert np.exp(bend.log_jacobian(u)) == pytest.approx(slope[0], rel=1e-6)
+
+
+def test_a_coarser_grid_is_taken_only_where_the_density_stays():
+    posterior = posterior_of(brt.gpcm(rating_scale(brt.gpcm, 1500, 25, 2, seed=1)[0], guessing=True))
+    run = runs.run_sampler(
+        posterior,
+        posterior.compiled.recipe.record.data,
+        runs.Settings(100, max_draws=100),
+        np.random.default_rng(1),
+    )
+    assert run.posterior.data["grid_resolution"] < 1
+    np.testing.assert_allclose(
+        run.chains.statistics["lp"].ravel(), posterior.at(run.chains.rows)[0], atol=0.02
+    )
 
 
 def test_the_seed_alone_decides_the_draws():

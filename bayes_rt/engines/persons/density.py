@@ -12,7 +12,7 @@ from . import moments as col
 from .grids import DONE, TOO_FINE, TOO_NARROW
 from .layout import part
 from .line import integrate_line
-from .moments import gather_evidence, spread_gradient
+from .moments import gather_evidence, spread_gradient, time_items
 from .plane import integrate_plane
 
 _WIDENING, _MAX_WIDENINGS = 1.3, 20
@@ -68,7 +68,8 @@ def log_likelihood(
     persons = (
         numba.carray(report, (n_rows, col.WIDTH), np.float64) if drawing else np.empty((n_rows, col.WIDTH))
     )
-    gather_evidence(values, packed, persons)
+    items = time_items(values, packed)
+    gather_evidence(values, packed, items, persons)
     for group in range(part(values, packed, at.ABILITY_SD).size):
         first, last = col.group_rows(packed, group)
         outcome, attempt = TOO_NARROW if last > first else DONE, 0
@@ -84,7 +85,7 @@ def log_likelihood(
             attempt += 1
         if outcome != DONE:
             return -math.inf
-    spread_gradient(values, packed, persons, gradient)
+    spread_gradient(values, packed, items, persons, gradient)
     return _total(values, packed, persons, gradient)
 
 

@@ -1,12 +1,26 @@
 """The integral over ability, from a table of log probabilities that is computed here or given."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...backend.kernels import Address, integers, loop, reals, step
-from ...backend.vector_math import add_scaled, fill
+from ...backend.kernels import Address, inline, integers, loop, reals, step
+from ...backend.lanes import (
+    LANES,
+    add_to,
+    at_least,
+    empty_lanes,
+    largest,
+    load,
+    repeated,
+    store,
+    total,
+    where_negative,
+    whole_lanes,
+    zero_lanes,
+)
+from ...backend.vector_math import add_scaled, exp
 from . import layout as at
 from . import moments as col
 from .censoring import SpeedGrid, censored_items, integrate_censored, pull_censoring, speed_grid
@@ -23,7 +37,7 @@ from .grids import (
     spacing_for,
 )
 from .layout import part
-from .moments import summarise_uncensored, weigh, without_speed
+from .moments import draw_uncensored, summarise_uncensored, take_moments, without_speed
 from .tables import (
     add_counts,
     no_weights,
@@ -39,24 +53,69 @@ _SPACING_IN_SDS = 1.1
 _REACH_IN_SDS = 7.0
 
 
-@loop
-def _find_window(person: np.ndarray, nodes: np.ndarray, curve: np.ndarray, values: Any, window: Any) -> bool:
-    """Write the first and last fine node that matter, and the top log weight, from the coarse nodes.
+class Scratch(NamedTuple):
+    """Room for one pattern's and one person's numbers. The coarse nodes are padded to whole lanes."""
 
-    Nothing matters beyond the outermost coarse nodes that do. False if the grid ends before that.
-    """
+    coarse_table: np.ndarray
+    coarse: (
+        np.ndarray
+    )  # rows of the nodes, their places among the fine ones, a pattern's curve and a person's
+    fine: np.ndarray  # rows of a pattern's curve, its persons' summed posteriors and one person's
+    windows: np.ndarray  # by person: the first and last fine node that matter, and the top log weight
+
+
+_NODE, _PLACE, _COARSE_CURVE, _LOG_WEIGHT = range(4)
+_CURVE, _MASS, _POSTERIOR = range(3)
+
+
+@step
+def _scratch(nodes: np.ndarray, table: np.ndarray, n_persons: int) -> Scratch:
+    size = whole_lanes(nodes.size // STRIDE + 1)
+    coarse_table, coarse = empty_lanes(table.shape[0], size), empty_lanes(4, size)
+    for q in range(size):
+        node = min(q * STRIDE, nodes.size - 1)
+        coarse[_NODE, q], coarse[_PLACE, q] = nodes[node], min(q * STRIDE, nodes.size)
+        for cell in range(table.shape[0]):
+            coarse_table[cell, q] = table[cell, node]
+    return Scratch(coarse_table, coarse, empty_lanes(3, nodes.size), np.empty((n_persons, 3)))
+
+
+@inline
+def _find_window(person: np.ndarray, coarse: np.ndarray, n_nodes: int, window: np.ndarray) -> bool:
+    """The window reaches one coarse node past the outermost that matter. False if the grid ends before."""
     linear, precision = without_speed(person)
-    top = -math.inf
-    for q in range(nodes.size):
-        values[q] = curve[q] + nodes[q] * (linear - 0.5 * precision * nodes[q])
-        top = values[q] if values[q] > top else top
-    low, high = 0, nodes.size - 1
-    while low < high - 1 and values[low + 1] < top - NEGLIGIBLE:
-        low += 1
-    while high > low + 1 and values[high - 1] < top - NEGLIGIBLE:
-        high -= 1
-    window[0], window[1], window[2] = low * STRIDE, high * STRIDE, top
-    return max(values[low], values[high]) < top - FADED
+    peak = lowest = highest = repeated(-math.inf)
+    for q in range(0, coarse.shape[1], LANES):
+        x = load(coarse, (_NODE, q))
+        value = load(coarse, (_COARSE_CURVE, q)) + x * (linear - 0.5 * precision * x)
+        store(coarse, (_LOG_WEIGHT, q), value)
+        peak = at_least(peak, value)
+    top = largest(peak)
+    for q in range(0, coarse.shape[1], LANES):
+        spare, place = load(coarse, (_LOG_WEIGHT, q)) - (top - NEGLIGIBLE), load(coarse, (_PLACE, q))
+        lowest = at_least(lowest, where_negative(spare, -math.inf, 0.0 - place))
+        highest = at_least(highest, where_negative(spare, -math.inf, place))
+    # Even where all is NaN, the window must lie inside the grid.
+    window[0] = min(max(-largest(lowest) - STRIDE, 0), n_nodes - STRIDE)
+    window[1] = max(min(largest(highest) + STRIDE, n_nodes), window[0] + STRIDE)
+    window[2] = top
+    return max(coarse[_LOG_WEIGHT, 0], coarse[_LOG_WEIGHT, coarse.shape[1] - 1]) < top - FADED
+
+
+@inline
+def _weigh_window(person: np.ndarray, nodes: np.ndarray, fine: np.ndarray, window: np.ndarray) -> float:
+    """Write a person's weights and the two moments that the gradient needs, and return the weights' sum."""
+    linear, precision = without_speed(person)
+    summed = first = second = repeated(0.0)
+    for q in range(int(window[0]), int(window[1]), LANES):
+        x = load(nodes, q)
+        weights = exp(load(fine, (_CURVE, q)) + x * (linear - 0.5 * precision * x) - window[2])
+        store(fine, (_POSTERIOR, q), weights)
+        summed, first, second = summed + weights, first + weights * x, second + weights * x * x
+    mass = total(summed)
+    person[col.ABILITY], person[col.ABILITY + 1] = total(first) / mass, total(second) / mass
+    person[col.ABILITY + 2] = person[col.ABILITY + 3] = 0.0
+    return mass
 
 
 @step
@@ -98,14 +157,17 @@ def integrate_line(
 
     every_item = np.ones(part(values, packed, at.DISCRIMINATION).size)
     if n_given:
-        table, weights = given[1:], np.zeros((given.shape[0] - 1, n_given))
+        table, weights = given[1:], zero_lanes(given.shape[0] - 1, n_given)
     else:
         table = tabulate(values, packed, nodes.reshape((1, nodes.size)), every_item)
         weights = no_weights(packed, table, every_item)
     joined = integers(packed, at.JOINED_ROWS).size > 0
     rows = with_joined_rows(packed, table) if joined else table
-    on_rows = np.zeros(rows.shape) if joined else weights
-    outcome = _integrate_rows(packed, persons, group, nodes, rows, speeds, on_rows, drawing, n_given > 0)
+    on_rows = zero_lanes(rows.shape[0], nodes.size) if joined else weights
+    scratch = _scratch(nodes, rows, persons.shape[0])
+    outcome = _integrate_rows(
+        packed, persons, group, nodes, rows, speeds, on_rows, scratch, drawing, n_given > 0
+    )
     if outcome != DONE:
         return outcome
     if joined:
@@ -121,7 +183,7 @@ def integrate_line(
     return DONE
 
 
-@step
+@loop
 def _integrate_rows(
     packed: Address,
     persons: np.ndarray,
@@ -130,6 +192,7 @@ def _integrate_rows(
     table: np.ndarray,
     speeds: SpeedGrid,
     weights: np.ndarray,
+    scratch: Scratch,
     drawing: bool,
     given: bool,
 ) -> int:
@@ -139,39 +202,25 @@ def _integrate_rows(
     """
     beyond, spacing = TOO_FINE if given else TOO_NARROW, nodes[1] - nodes[0]
     strict = drawing or not given
-    n_coarse = nodes.size // STRIDE + 1
-    # Padded to whole vectors; the padding is summed but never read.
-    coarse_table = np.zeros((table.shape[0], -(-n_coarse // STRIDE) * STRIDE))
-    coarse = np.empty((3, n_coarse + STRIDE))
-    coarse_nodes, coarse_curve = coarse[0, :n_coarse], coarse[1, : coarse_table.shape[1]]
-    for q in range(n_coarse):
-        node = min(q * STRIDE, nodes.size - 1)
-        coarse_nodes[q] = nodes[node]
-        for cell in range(table.shape[0]):
-            coarse_table[cell, q] = table[cell, node]
-    curve = np.empty(nodes.size)
-    mass = np.empty(nodes.size)
-    posterior = np.empty(nodes.size)
-    windows = np.empty((persons.shape[0], 3))
-
+    coarse_table, coarse, fine, windows = scratch
+    curve, mass, posterior = fine[_CURVE], fine[_MASS], fine[_POSTERIOR]
     patterns = integers(packed, at.GROUP_PATTERN_START)
     pattern_rows = integers(packed, at.PATTERN_ROW_START)
     counts = reals(packed, at.WEIGHT)
     for pattern in range(patterns[group], integers(packed, at.GROUP_HIDDEN_START)[group]):
-        pattern_curve(packed, pattern, coarse_table, 0, coarse_curve)
+        pattern_curve(packed, pattern, coarse_table, 0, coarse[_COARSE_CURVE])
         start, stop = nodes.size, 0
         for row in range(pattern_rows[pattern], pattern_rows[pattern + 1]):
             if censored_items(packed, row, row + 1).size:
                 start, stop = 0, nodes.size
-            elif (
-                _find_window(persons[row], coarse_nodes, coarse_curve, coarse[2], windows[row]) or not strict
-            ):
+            elif _find_window(persons[row], coarse, nodes.size, windows[row]) or not strict:
                 start = min(start, int(windows[row, 0]))
                 stop = max(stop, int(windows[row, 1]))
             else:
                 return beyond
         pattern_curve(packed, pattern, table, start, curve[start:stop])
-        fill(mass[start:stop], 0.0)
+        for q in range(start, stop, LANES):
+            store(mass, q, 0.0)
         for row in range(pattern_rows[pattern], pattern_rows[pattern + 1]):
             person, items = persons[row], censored_items(packed, row, row + 1)
             if items.size:
@@ -184,15 +233,13 @@ def _integrate_rows(
                     return beyond
                 add_scaled(mass, posterior, 1.0)
                 continue
-            first = int(windows[row, 0])
-            last = int(windows[row, 1])
-            top = windows[row, 2]
-            linear, precision = without_speed(person)
-            weigh(nodes[first:last], curve[first:], linear, precision, top, posterior)
-            total, _ = summarise_uncensored(
-                person, col.ABILITY, nodes[first:last], posterior[: last - first], spacing, drawing
-            )
-            person[col.LOG_LIKELIHOOD] += top
-            add_scaled(mass[first:last], posterior, counts[row] / total)
+            first, last = int(windows[row, 0]), int(windows[row, 1])
+            summed = _weigh_window(person, nodes, fine, windows[row])
+            if drawing:
+                take_moments(nodes[first:last], posterior[first:], person[col.ABILITY :])
+                draw_uncensored(person, col.ABILITY, nodes[first:last], posterior[first:last], summed)
+            summarise_uncensored(person, col.ABILITY, summed * spacing, windows[row, 2])
+            for q in range(first, last, LANES):
+                add_to(mass, q, load(posterior, q) * (counts[row] / summed))
         add_counts(packed, pattern, mass[start:stop], start, weights)
     return DONE

@@ -80,7 +80,7 @@ _BY_SPEED, _BY_GENERAL = 6, 7
 
 
 @step
-def _time_items(values: np.ndarray, packed: Address) -> np.ndarray:
+def time_items(values: np.ndarray, packed: Address) -> np.ndarray:
     sd = part(values, packed, at.TIME_SD)
     general = part(values, packed, at.GENERAL_TIME_LOADING)
     items = np.zeros((5, sd.size))
@@ -160,13 +160,12 @@ def _sharpest_score(packed: Address, items: np.ndarray, hidden: int) -> int:
     return best
 
 
-@step
-def gather_evidence(values: np.ndarray, packed: Address, persons: np.ndarray) -> None:
+@loop
+def gather_evidence(values: np.ndarray, packed: Address, items: np.ndarray, persons: np.ndarray) -> None:
     """Fill in the Gaussian part of each person's integrand: the prior, the times and the score sums."""
     slope = part(values, packed, at.DISCRIMINATION)
     general = part(values, packed, at.GENERAL_SCORE_LOADING)
-    bifactor, items = general.size > 0, _time_items(values, packed)
-    timed, second = items.shape[1] > 0, general if general.size else slope
+    bifactor, timed, second = general.size > 0, items.shape[1] > 0, general if general.size else slope
     ability_effect = part(values, packed, at.ABILITY_EFFECT)
     speed_effect = part(values, packed, at.SPEED_EFFECT)
     covariates = reals(packed, at.COVARIATES)
@@ -268,16 +267,13 @@ def take_moments(nodes: np.ndarray, weights: np.ndarray, moments: np.ndarray) ->
     return total
 
 
-@loop
-def summarise_uncensored(
-    person: np.ndarray, outer: int, nodes: np.ndarray, weights: np.ndarray, spacing: float, drawing: bool
-) -> tuple[float, int]:
-    """From the outer factor's weights, write the moments of it and of speed, which is normal given it.
+@inline
+def summarise_uncensored(person: np.ndarray, outer: int, area: float, top: float) -> None:
+    """Write the likelihood, and from the outer factor's moments those of speed, which is normal given it.
 
-    Returns the weights' sum and the node drawn. LOG_LIKELIHOOD lacks only the scale of the weights.
+    `area` is the integral of the outer factor's weights, from whose logs `top` was taken away.
     """
     x = person[outer:]
-    total = take_moments(nodes, weights, x)
     v = 1 / person[SPEED_PRECISION]
     a, b = person[SPEED_LINEAR] * v, -person[CROSS] * v
     x1, x2, x3, x4 = b * x[0], b * b * x[1], b * b * b * x[2], b * b * b * b * x[3]
@@ -286,14 +282,18 @@ def summarise_uncensored(
     person[SPEED + 2] = a * (a * (a + 3 * x1) + 3 * x2) + x3 + 3 * v * y1
     person[SPEED + 3] = a * (a * (a * (a + 4 * x1) + 6 * x2) + 4 * x3) + x4 + 3 * v * (2 * y2 + v)
     person[CROSS_MOMENT] = a * x[0] + b * x[1]
-    volume = total * spacing * math.sqrt(2 * math.pi * v)
-    person[LOG_LIKELIHOOD] = person[CONSTANT] + 0.5 * a * person[SPEED_LINEAR] + log(volume)
-    node = 0
-    if drawing:
-        node, place = pick(weights, x[DRAW] * total)
-        x[DRAW] = nodes[node] + place * spacing
-        person[SPEED + DRAW] = a + b * x[DRAW] + math.sqrt(v) * person[NORMAL_NOISE]
-    return total, node
+    volume = area * math.sqrt(2 * math.pi * v)
+    person[LOG_LIKELIHOOD] = person[CONSTANT] + 0.5 * a * person[SPEED_LINEAR] + top + log(volume)
+
+
+@loop
+def draw_uncensored(person: np.ndarray, outer: int, nodes: np.ndarray, weights: Any, total: float) -> int:
+    """Write a joint draw of the outer factor and speed, and return the outer node."""
+    node, place = pick(weights, person[outer + DRAW] * total)
+    x = person[outer + DRAW] = nodes[node] + place * (nodes[1] - nodes[0])
+    mean = (person[SPEED_LINEAR] - person[CROSS] * x) / person[SPEED_PRECISION]
+    person[SPEED + DRAW] = mean + person[NORMAL_NOISE] / math.sqrt(person[SPEED_PRECISION])
+    return node
 
 
 @inline
@@ -357,13 +357,19 @@ def _pull_times(
 
 
 @step
-def spread_gradient(values: np.ndarray, packed: Address, persons: np.ndarray, gradient: np.ndarray) -> None:
+def spread_gradient(values: np.ndarray, packed: Address, items: Any, persons: Any, gradient: Any) -> None:
     """Add the gradient of the Gaussian part, from each person's moments."""
+    sums, totals = np.zeros((_BY_GENERAL + 1, items.shape[1])), np.zeros(_BY_SPEED)
+    _sum_moments(values, packed, persons, sums, totals, gradient)
+    _pull_times(values, packed, items, sums, totals, gradient)
+
+
+@loop
+def _sum_moments(values: Any, packed: Address, persons: Any, sums: Any, totals: Any, gradient: Any) -> None:
+    """Add the gradient by the slopes and the population, and fill in the sums that `_pull_times` needs."""
     d_slope = part(gradient, packed, at.DISCRIMINATION)
     d_general = part(gradient, packed, at.GENERAL_SCORE_LOADING)
-    bifactor, items = d_general.size > 0, _time_items(values, packed)
-    timed = items.shape[1] > 0
-    sums = np.zeros((_BY_GENERAL + 1, items.shape[1]))
+    bifactor, timed = d_general.size > 0, sums.shape[1] > 0
     d_ability_effect = part(gradient, packed, at.ABILITY_EFFECT)
     d_speed_effect = part(gradient, packed, at.SPEED_EFFECT)
     covariates = reals(packed, at.COVARIATES)
@@ -371,7 +377,7 @@ def spread_gradient(values: np.ndarray, packed: Address, persons: np.ndarray, gr
     row_runs = integers(packed, at.ROW_RUN_START)
     run_item = integers(packed, at.RUN_ITEM)
     run_start = integers(packed, at.RUN_START)
-    weights, totals = reals(packed, at.WEIGHT), np.zeros(_BY_SPEED)
+    weights = reals(packed, at.WEIGHT)
     for group in range(part(values, packed, at.ABILITY_SD).size):
         ability_sd, speed_sd, rho = _population(values, packed, group)
         k = 1 / (1 - rho * rho)
@@ -411,4 +417,3 @@ def spread_gradient(values: np.ndarray, packed: Address, persons: np.ndarray, gr
             part(gradient, packed, at.CORRELATION)[0] += k * (
                 n * rho + k * ((1 + rho * rho) * ab - rho * (aa + bb))
             )
-    _pull_times(values, packed, items, sums, totals, gradient)

@@ -16,7 +16,7 @@ from . import moments as col
 from .censoring import SpeedGrid, censored_items, integrate_censored, pull_censoring, speed_grid
 from .grids import DONE, TOO_FINE, TOO_NARROW, VECTOR, column_range, lay_nodes, score_precision, spacing_for
 from .layout import part
-from .moments import pick, summarise_uncensored, take_moments, weigh, without_speed
+from .moments import draw_uncensored, pick, summarise_uncensored, take_moments, weigh, without_speed
 from .tables import add_counts, no_weights, pattern_curve, pull_table, tabulate
 
 # At the sharpest posterior possible this errs by 6e-6, and real posteriors are wider.
@@ -145,10 +145,9 @@ def _integrate_general(
             weigh(general, zero, linear + tilt, precision, peak, factor)
             for r in range(general.size):
                 posterior[r] = factor[r] * scores[r]
-            total, node = summarise_uncensored(
-                person, col.GENERAL, general, posterior, general[1] - general[0], drawing
-            )
-            person[col.LOG_LIKELIHOOD] += peak
+            total = take_moments(general, posterior, person[col.GENERAL :])
+            summarise_uncensored(person, col.GENERAL, total * (general[1] - general[0]), peak)
+            node = draw_uncensored(person, col.GENERAL, general, posterior, total) if drawing else 0
             for r in range(general.size):
                 factor[r] /= total
         if node < 0 or not posterior[0] + posterior[-1] < _EDGE_WEIGHT * total:

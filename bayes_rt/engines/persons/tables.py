@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...backend.kernels import Address, integers, loop, reals, step, view
-from ...backend.lanes import LANES, add_to, load, repeated, store
+from ...backend.kernels import Address, inline, integers, loop, reals, step, view
+from ...backend.lanes import LANES, add_to, empty_lanes, load, repeated, store
 from ...backend.vector_math import add_scaled, fill
 from ...parts.tests.logistic_steps import fill_log_probabilities, pull_back
 from . import layout as at
@@ -22,7 +22,7 @@ def tabulate(values: np.ndarray, packed: Address, nodes: np.ndarray, wanted: np.
     intercepts = part(values, packed, at.INTERCEPT)
     step_start = integers(packed, at.STEP_START)
     graded = integers(packed, at.GRADED)
-    table = np.empty((intercepts.size + slope.size + 1, nodes.shape[1]))
+    table = empty_lanes(intercepts.size + slope.size + 1, nodes.shape[1])
     x = np.empty(nodes.shape[1])
     fill(table[-1], 0.0)
     for j in range(slope.size):
@@ -43,7 +43,7 @@ def no_weights(packed: Address, table: np.ndarray, wanted: np.ndarray) -> np.nda
     """Room for the posterior weight on a table's rows. Only the rows that can get any are set to 0."""
     step_start = integers(packed, at.STEP_START)
     graded = integers(packed, at.GRADED)
-    weights = np.empty(table.shape)
+    weights = empty_lanes(table.shape[0], table.shape[1])
     fill(weights[-1], 0.0)
     for j in range(wanted.size):
         if wanted[j]:
@@ -57,11 +57,14 @@ def with_joined_rows(packed: Address, table: np.ndarray) -> np.ndarray:
     """A table's rows for single scores, followed by those for blocks of items."""
     pairs, step_start = integers(packed, at.JOINED_ROWS), integers(packed, at.STEP_START)
     first = step_start[-1] + step_start.size
-    longer = np.zeros((first + pairs.size // 2, table.shape[1]))
+    longer = empty_lanes(first + pairs.size // 2, table.shape[1])
     for row in range(first - 1):
-        add_scaled(longer[row], table[row], 1.0)
-    for n in range(pairs.size):
-        add_scaled(longer[first + n // 2], longer[pairs[n]], 1.0)
+        for q in range(0, table.shape[1], LANES):
+            store(longer, (row, q), load(table, (row, q)))
+    fill(longer[first - 1], 0.0)
+    for n in range(0, pairs.size, 2):
+        for q in range(0, table.shape[1], LANES):
+            store(longer, (first + n // 2, q), load(longer, (pairs[n], q)) + load(longer, (pairs[n + 1], q)))
     return longer
 
 
@@ -71,7 +74,8 @@ def split_joined_rows(packed: Address, longer: np.ndarray, weights: np.ndarray) 
     pairs = integers(packed, at.JOINED_ROWS)
     first = len(longer) - pairs.size // 2
     for n in range(pairs.size - 1, -1, -1):
-        add_scaled(longer[pairs[n]], longer[first + n // 2], 1.0)
+        for q in range(0, longer.shape[1], LANES):
+            add_to(longer, (pairs[n], q), load(longer, (first + n // 2, q)))
     for row in range(first - 1):
         add_scaled(weights[row], longer[row], 1.0)
 
@@ -83,7 +87,7 @@ def _pattern_rows(packed: Address, pattern: int) -> tuple[np.ndarray, np.ndarray
     return integers(packed, at.CELL)[first:last], reals(packed, at.CELL_SIGN)[first:last]
 
 
-@loop
+@inline
 def pattern_curve(packed: Address, pattern: int, table: np.ndarray, first: int, curve: np.ndarray) -> None:
     """A pattern's log likelihood, without its linear terms, at the nodes from `first` on."""
     rows, signs = _pattern_rows(packed, pattern)
@@ -98,7 +102,7 @@ def pattern_curve(packed: Address, pattern: int, table: np.ndarray, first: int, 
         store(curve, q, even + odd)
 
 
-@loop
+@inline
 def add_counts(packed: Address, pattern: int, mass: np.ndarray, first: int, weights: np.ndarray) -> None:
     """Add the posterior mass of a pattern's persons to the weights of its table rows."""
     rows, signs = _pattern_rows(packed, pattern)

@@ -34,6 +34,19 @@ def _crude_moments(responses: np.ndarray) -> np.ndarray:
     return np.stack([share, np.maximum(covariance, 0.02), counts])
 
 
+def _crude_floors(responses: np.ndarray) -> np.ndarray:
+    share, _, counts = _crude_moments(responses)
+    floor = np.minimum(0.7 * share, 0.2)
+    # Only persons who cannot solve an item show its floor. The rule is fitted to 3PL posteriors.
+    return np.stack([np.log(floor / (1 - floor)), 0.04 * counts * (1 - share) ** 3])
+
+
+def crude_floors(responses: Any, columns: np.ndarray) -> list[Any]:
+    """An estimate of the logit of these columns' floors, and its precision."""
+    crude = Derive(_crude_floors, "float64", 2)(responses)[:, columns]
+    return [crude[0], crude[1]]
+
+
 class AboveFloor:
     """Where a right/wrong item's slope and difficulty must lie, given the floor of its curve.
 

@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 
 from ...priors import Prior, PriorTable
 from ..variables import POSITIVE, PROBABILITY, SAMPLED_AS, named, normal_effects, parameter
+from .coordinates import crude_floors
 from .items import add_dim
 from .part import Graphs
 from .response_functions import ResponseFunction
@@ -82,7 +83,11 @@ class Guessing(ScorePart):
         guessing = pt.zeros(len(guessed))
         if guessed.any():
             labels = np.array(self.items.free)[guessed].tolist()
-            levels = _levels(priors, self.items.dim() if guessed.all() else add_dim("guessed_item", labels))
+            levels = _levels(
+                priors,
+                self.items.dim() if guessed.all() else add_dim("guessed_item", labels),
+                crude_floors(observed["responses"], np.flatnonzero(self.items.is_free)[guessed]),
+            )
             guessing = (
                 levels if guessed.all() else guessing[pytensor.shared(np.flatnonzero(guessed))].set(levels)
             )
@@ -90,8 +95,8 @@ class Guessing(ScorePart):
         return self.base.variables(priors, observed) | self.items.with_known({"guessing": guessing})
 
 
-def _levels(priors: PriorTable, dim: str) -> pt.TensorVariable:
+def _levels(priors: PriorTable, dim: str, crude) -> pt.TensorVariable:
     if "guessing" in priors:
         return parameter(priors, "guessing", dim, PROBABILITY, closed=True)
     mean, sd = parameter(priors, "guessing_mean"), parameter(priors, "guessing_sd", None, POSITIVE)
-    return named("guessing", pt.sigmoid(normal_effects(SAMPLED_AS["guessing"], mean, sd, dim)), dim)
+    return named("guessing", pt.sigmoid(normal_effects(SAMPLED_AS["guessing"], mean, sd, dim, crude)), dim)

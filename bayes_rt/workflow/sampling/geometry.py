@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, optimize
 
-from .posterior import Posterior
+from ...backend.whitening import Affine
+from .posterior import LogDensity, Posterior
 
 # Beyond this the Hessian, and a product with it at every step, cost more than whitening saves.
 MAX_DENSE = 2500
@@ -35,6 +36,11 @@ class Gaussian:
         return 1 / np.linalg.norm(
             linalg.solve_triangular(self.scale, np.eye(len(self.scale)), lower=True), axis=0
         )
+
+    def in_single_precision(self) -> tuple[Affine, "Gaussian"]:
+        """Arrays for a chain, and their Gaussian. Any scale is valid, and this one takes half the cache."""
+        centre, scale = np.ascontiguousarray(self.centre), np.ascontiguousarray(self.scale, np.float32)
+        return (centre, scale), Gaussian(centre, scale.astype(float))
 
     def to_posterior(self, z: np.ndarray) -> np.ndarray:
         return self.centre + z @ self.scale.T
@@ -146,13 +152,23 @@ def _is_typical(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> b
     return bool(0.1 < np.median(fall / (0.5 * (z**2).sum(1))) < 30)
 
 
-def misfit(posterior: Posterior, gaussian: Gaussian, rng: np.random.Generator) -> float:
+def misfit(posterior: LogDensity, gaussian: Gaussian, rng: np.random.Generator) -> float:
     """How far the posterior's gradient is from a Gaussian's at that one's draws: 0 if they are the same."""
     z = rng.standard_normal((15, posterior.size))
     values, gradients = posterior.at(gaussian.to_posterior(z))
     return float(
         np.median(np.where(np.isfinite(values), ((gradients @ gaussian.scale + z) ** 2).mean(1), np.inf))
     )
+
+
+def recentred(posterior: LogDensity, gaussian: Gaussian, rng: np.random.Generator) -> Gaussian:
+    """Moved from the mode toward the mean, where the gradients at its draws cancel."""
+    z = rng.standard_normal((12, posterior.size))
+    values, gradients = posterior.at(gaussian.to_posterior(np.concatenate([z, -z])))
+    pull = (gradients @ gaussian.scale).mean(0)
+    # A pull of more than an SD is that of a few draws on a wall.
+    sound = np.isfinite(values).all() and np.abs(pull).max() < 1.5
+    return Gaussian(gaussian.to_posterior(pull), gaussian.scale) if sound else gaussian
 
 
 def starting_points(
@@ -216,12 +232,14 @@ def rivals(modes: list[Mode]) -> list[Mode]:
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass + math.log(_RIVAL_SHARE)]
 
 
-def fit_gaussian(points: np.ndarray, gradients: np.ndarray, around: Gaussian | None) -> Gaussian:
+def fit_gaussian(
+    points: np.ndarray, gradients: np.ndarray, around: Gaussian | None, weight: float = 5
+) -> Gaussian:
     """The Gaussian whose scores best match the posterior's at its draws.
 
     Its covariance is the geometric mean of the draws' covariance and the inverse of their gradients'.
     The two err in opposite ways, so for a nearly Gaussian posterior far fewer draws suffice than for
-    either alone. `around` is a rough fit, toward which it shrinks.
+    either alone. `around` is a rough fit, toward which it shrinks as if that had given `weight` draws.
     """
     if around is None:
         spread = np.sqrt(points.std(0) / np.maximum(gradients.std(0), 1e-100))
@@ -230,7 +248,7 @@ def fit_gaussian(points: np.ndarray, gradients: np.ndarray, around: Gaussian | N
 
     def covariance(values: np.ndarray) -> np.ndarray:
         centred = values - values.mean(0)
-        return (centred.T @ centred + 5 * np.eye(size)) / (n + 5)
+        return (centred.T @ centred + weight * np.eye(size)) / (n + weight)
 
     z, scores = around.to_standard(points), gradients @ around.scale
     root = linalg.cholesky(covariance(scores), lower=True)

@@ -18,7 +18,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from ...backend.distributions import typical_value
-from ...backend.graph_density import GraphDensity
+from ...backend.graph_density import BoundDensity, GraphDensity
 from ...backend.kernels import evaluate
 from ...backend.named_axes import has_named_axes, like, lowered
 from ...backend.numpy_program import Program, checking_step
@@ -124,7 +124,30 @@ class CompiledModel:
         return steps
 
 
-class Posterior:
+class LogDensity:
+    """A compiled log density of `size` numbers."""
+
+    def __init__(self, size: int, density: BoundDensity) -> None:
+        self.size, self._density, self.address, self.table = size, density, density.address, density.table
+
+    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        """The log density and its gradient; minus infinity where either is undefined."""
+        value, gradient = evaluate(self.address, point, self.table)
+        return (
+            (value, gradient)
+            if math.isfinite(value) and np.isfinite(gradient).all()
+            else (-math.inf, np.zeros(self.size))
+        )
+
+    def at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same for each row of a matrix."""
+        values, gradients = self._density.at(points)
+        valid = np.isfinite(values) & np.isfinite(gradients).all(1)
+        gradients[~valid] = 0
+        return np.where(valid, values, -np.inf), gradients
+
+
+class Posterior(LogDensity):
     """The log posterior density, with every constant and Jacobian, for one data set.
 
     Parameters
@@ -149,29 +172,11 @@ class Posterior:
                 )
         self.shapes = [np.shape(value) for value in start]
         self._bounds = np.cumsum([0, *map(math.prod, self.shapes)])
-        self.size = int(self._bounds[-1])
-        self._density = compiled.density.bind(self.shapes, self._given)
-        self.address, self.table = self._density.address, self._density.table
+        super().__init__(int(self._bounds[-1]), compiled.density.bind(self.shapes, self._given))
         self.bytes_read = sum(array.nbytes for array in (self.table, *self._density.held))
 
     def with_data(self, data: Mapping[str, np.ndarray]) -> "Posterior":
         return Posterior(self.compiled, self.data | dict(data))
-
-    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        """The log density and its gradient; minus infinity where either is undefined."""
-        value, gradient = evaluate(self.address, point, self.table)
-        return (
-            (value, gradient)
-            if math.isfinite(value) and np.isfinite(gradient).all()
-            else (-math.inf, np.zeros(self.size))
-        )
-
-    def at(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The same for each row of a matrix."""
-        values, gradients = self._density.at(points)
-        valid = np.isfinite(values) & np.isfinite(gradients).all(1)
-        gradients[~valid] = 0
-        return np.where(valid, values, -np.inf), gradients
 
     def places(self, names: Sequence[str]) -> np.ndarray:
         """The positions in the flat vector of those named variables that are free."""

@@ -1,4 +1,4 @@
-"""The fast path: find the modes, whiten, run NUTS, and go on until the draws can be trusted."""
+"""The fast path: find the modes, whiten, run chains, and go on until the draws can be trusted."""
 
 import math
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from tqdm import tqdm
 from ...backend.threads import one_blas_thread
 from ...models.recipe import Arrays
 from ...models.record import spaced
+from .chains import Chains
 from .convergence import MAX_R_HAT, Mixing, Verdict, measure_mixing
 from .geometry import (
     MAX_DENSE,
@@ -20,11 +21,15 @@ from .geometry import (
     find_modes,
     fit_gaussian,
     misfit,
+    recentred,
     rivals,
     starting_points,
 )
-from .nuts import Chains, Tuning, run_chains
+from .nuts import Tuning, run_chains
+from .orbits import WARM_UP, Orbits
 from .posterior import Posterior
+from .resolution import coarsest, finer
+from .skew import Skew
 
 _WHITENED_WARM_UP, _ORDINARY_WARM_UP = 150, 1000
 _USUAL_RATE, _CAUTIOUS_RATE = 0.8, 0.9
@@ -35,15 +40,11 @@ _POOR_FIT, _VERY_POOR_FIT, _MOST_PILOTS = 1.0, 10.0, 4
 # Chains that never meet have an R-hat above 1.5. Below this they overlap, and can share a Gaussian.
 _APART = 1.2
 _PILOT_WARM_UP, _PILOT_DEPTH = 60, 5
-# On a normal posterior a quarter of an orbit gives an independent draw, and three steps reach that far.
-# NUTS would take seven, to the far side, where the squares of the draws (and so R-hat) are slow to mix.
-_QUARTER_ORBITS = Tuning(target_accept=0.65, warm_up=50, max_step=0.9, max_depth=4, length=2.2)
-# Large data can leave so little misfit in all parameters together that one step reaches as far.
-_MANY_BYTES, _TINY_MISFIT, _SINGLE_STEP = 100_000, 1.0, 1.5
+# Up to this misfit, trajectories of a set length are tried before NUTS.
+_NEARLY_NORMAL = 0.2
+_CONTINUED_WARM_UP = 50
 # With many parameters, longer steps diverge in some tail.
 _MANY, _SHORT_STEP = 60, 0.7
-# The most by which a finer grid may move the log densities of some draws against each other.
-_GRID_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,6 @@ class Settings:
     max_draws: int = 8000
     min_ess: float = 400
     max_r_hat: float = MAX_R_HAT
-    max_divergent: float = 0.0  # the share of transitions that may diverge
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +75,7 @@ class Run:
     ends: np.ndarray  # each chain's last point, before it was oriented
     mirror: Mirror
     modes: list[Mode]
+    orbits: Orbits | None = None  # if these drew, and not NUTS
     notes: tuple[str, ...] = ()
 
     @property
@@ -83,7 +84,7 @@ class Run:
 
     @property
     def diverged(self) -> bool:
-        return self.divergences > self.settings.max_divergent * len(self.chains.rows)
+        return self.divergences > 0
 
     @property
     def mixed(self) -> bool:
@@ -132,9 +133,12 @@ class Run:
         )
 
 
-def _is_nearly_normal(gap: float, size: int) -> bool:
-    """Whether the misfit allows quarter orbits. The share of them that is rejected grows with its total."""
-    return gap < (0.03 if size < _MANY else 0.06) and gap * size < 12
+def _orbits(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> Orbits | None:
+    """Chains of set lengths, if the posterior is nearly normal once its skew is taken out."""
+    skew = Skew.of(posterior, mode)
+    density = skew.density(posterior)
+    gaussian = recentred(density, mode.gaussian, rng)
+    return Orbits(density, skew, gaussian) if misfit(density, gaussian, rng) < _NEARLY_NORMAL else None
 
 
 def _full_tuning(settings: Settings, size: int, whitened: bool) -> Tuning:
@@ -197,7 +201,12 @@ def _pilot(
 
 
 def _first_run(
-    posterior: Posterior, data: Any, settings: Settings, rng: np.random.Generator, bar: tqdm | None
+    posterior: Posterior,
+    data: Any,
+    settings: Settings,
+    rng: np.random.Generator,
+    bar: tqdm | None,
+    coarsen: bool = False,
 ) -> Run:
     recipe, mirror = posterior.compiled.recipe, Mirror.of(posterior, rng)
     stated = [{}] if recipe.family is None else recipe.family.starts(data)
@@ -205,6 +214,8 @@ def _first_run(
         find_modes(posterior, stated, mirror, rng) if recipe.has_mode and posterior.size <= MAX_DENSE else []
     )
     heavy, tuning = rivals(modes), _full_tuning(settings, posterior.size, bool(modes))
+    if coarsen and len(heavy) == 1:
+        posterior = coarsest(posterior, heavy[0].gaussian, rng)
     gaussians: Sequence[Any] = [None] * settings.chains
     if modes:
         assigned = [heavy[chain % len(heavy)] for chain in range(max(settings.chains, min(len(heavy), 2)))]
@@ -214,28 +225,32 @@ def _first_run(
         starts = np.resize(
             starting_points(posterior, stated, rng, settings.chains), (settings.chains, posterior.size)
         )
-    gap = max((misfit(posterior, mode.gaussian, rng) for mode in heavy), default=math.nan)
-    if len(heavy) == 1 and _is_nearly_normal(gap, posterior.size) and settings.target_accept is None:
-        tuning = replace(_QUARTER_ORBITS, warm_up=settings.tune or _QUARTER_ORBITS.warm_up)
-        if posterior.bytes_read > _MANY_BYTES and gap * posterior.size < _TINY_MISFIT:
-            tuning = replace(tuning, max_step=_SINGLE_STEP)
+    orbits = _orbits(posterior, heavy[0], rng) if len(heavy) == 1 and settings.target_accept is None else None
+    gap = max((misfit(posterior, mode.gaussian, rng) for mode in heavy if orbits is None), default=math.nan)
     for bound in (_POOR_FIT, *[_VERY_POOR_FIT] * (_MOST_PILOTS - 1)):
         if gap > bound:
             tuning = replace(tuning, target_accept=settings.target_accept or _CAUTIOUS_RATE)
             starts, gaussians = _pilot(posterior, starts, gaussians, mirror, tuning, rng, settings.cores, bar)
             gap = max(misfit(posterior, gaussian, rng) for gaussian in dict.fromkeys(gaussians))
-    chains = run_chains(posterior, starts, gaussians, tuning, settings.draws, rng, settings.cores, bar)
-    found: dict[str, Any] = {"gaussians": gaussians, "mirror": mirror, "modes": modes}
+    if orbits is None:
+        chains = run_chains(posterior, starts, gaussians, tuning, settings.draws, rng, settings.cores, bar)
+    else:
+        orbits, starts = orbits.tuned(starts, settings.tune or WARM_UP, rng, settings.cores, bar)
+        chains = orbits.draw(starts, settings.draws, rng, settings.cores, bar)
+    found: dict[str, Any] = {"gaussians": gaussians, "mirror": mirror, "modes": modes, "orbits": orbits}
     return Run(posterior, settings=settings, tuning=tuning, **found, **_assess(posterior, chains, mirror))
 
 
 def draw_more(run: Run, draws: int, rng: np.random.Generator, bar: tqdm | None = None) -> Run:
     """Continue each chain. nutpie always warms up, which can be brief once the step is known."""
-    tuning = run.tuning
-    if run.gaussians[0] is not None and tuning.length is None:
+    tuning, cores = run.tuning, run.settings.cores
+    if run.gaussians[0] is not None:
         step = float(np.median(run.chains.statistics["step_size"]))
-        tuning = replace(tuning, max_step=step, warm_up=run.settings.tune or _QUARTER_ORBITS.warm_up)
-    more = run_chains(run.posterior, run.ends, run.gaussians, tuning, draws, rng, run.settings.cores, bar)
+        tuning = replace(tuning, max_step=step, warm_up=run.settings.tune or _CONTINUED_WARM_UP)
+    if run.orbits is None:
+        more = run_chains(run.posterior, run.ends, run.gaussians, tuning, draws, rng, cores, bar)
+    else:
+        more = run.orbits.draw(run.ends, draws, rng, cores, bar)
     return replace(run, **_assess(run.posterior, run.chains.followed_by(more), run.mirror))
 
 
@@ -250,16 +265,9 @@ def _restart(run: Run, target_accept: float, rng: np.random.Generator, bar: tqdm
     tuning = _full_tuning(settings, posterior.size, gaussians[0] is not None)
     tuning = replace(tuning, target_accept=max(target_accept, tuning.target_accept))
     chains = run_chains(posterior, ends, gaussians, tuning, settings.draws, rng, settings.cores, bar)
-    return replace(run, tuning=tuning, gaussians=gaussians, **_assess(posterior, chains, run.mirror))
-
-
-def _with_three_steps(run: Run, rng: np.random.Generator, bar: tqdm | None) -> Run:
-    """Draw afresh where single steps were too often rejected."""
-    tuning, settings = replace(run.tuning, max_step=_QUARTER_ORBITS.max_step), run.settings
-    chains = run_chains(
-        run.posterior, run.ends, run.gaussians, tuning, settings.draws, rng, settings.cores, bar
+    return replace(
+        run, tuning=tuning, gaussians=gaussians, orbits=None, **_assess(posterior, chains, run.mirror)
     )
-    return replace(run, tuning=tuning, **_assess(run.posterior, chains, run.mirror))
 
 
 def _draws_wanted(run: Run) -> int:
@@ -271,37 +279,23 @@ def _draws_wanted(run: Run) -> int:
     return min(math.ceil(drawn * (growth - 1) / 10) * 10, settings.max_draws - drawn)
 
 
-def _finer(run: Run) -> Posterior | None:
-    """The posterior on a finer grid, if that is not the same posterior at the draws."""
-    posterior, name = run.posterior, run.posterior.compiled.recipe.resolution
-    if name is None:
-        return None
-    resolution = posterior.data.get(name, posterior.compiled.model[name].get_value())
-    finer = posterior.with_data({name: 1.5 * resolution})
-    points = run.chains.rows[spaced(len(run.chains.rows), 12)]
-    change = finer.at(points)[0] - posterior.at(points)[0]
-    return finer if np.isfinite(change).all() and np.ptp(change) > _GRID_TOLERANCE else None
-
-
 def run_sampler(
     posterior: Posterior, data: Any, settings: Settings, rng: np.random.Generator, bar: tqdm | None = None
 ) -> Run:
     """Sample a posterior whose model's own data, if a builder made it, are `data`."""
     with one_blas_thread():
-        run = _first_run(posterior, data, settings, rng, bar)
-        while (finer := _finer(run)) is not None:
-            run = _first_run(finer, data, settings, rng, bar)
+        run = _first_run(posterior, data, settings, rng, bar, coarsen=True)
+        while (refined := finer(run.posterior, run.chains.rows)) is not None:
+            run = _first_run(refined, data, settings, rng, bar)
             run = replace(run, notes=("The integration grid was refined.",))
         higher = [rate for rate in _RETUNED_ACCEPTANCE if rate > run.tuning.target_accept]
         rewhitened = retuned = False
         while run.diverged or not run.mixed:
             drawn = run.chains.points.shape[1]
             # Where so few of the draws count, better coordinates or longer trajectories gain more than draws.
-            few = run.mixing.ess < (0.1 if run.tuning.length is None else 0.2) * len(run.chains.rows)
+            few = run.mixing.ess < 0.1 * len(run.chains.rows)
             if run.diverged and higher and not run.split_between_modes:
                 run, rewhitened, retuned = _restart(run, higher.pop(0), rng, bar), True, True
-            elif few and run.tuning.length and run.tuning.max_step == _SINGLE_STEP:
-                run = _with_three_steps(run, rng, bar)
             elif few and not (rewhitened or run.split_between_modes):
                 run, rewhitened = _restart(run, run.tuning.target_accept, rng, bar), True
             elif (

@@ -12,13 +12,9 @@ from ...models.recipe import Arrays
 from ..sampling.runs import Settings
 from .replication import Result
 
-# A fit holds as many effective draws as calibration ranks the truth among. A few divergences do not start it
-# anew, since the ranks themselves show any bias that they bring.
-STUDY_SETTINGS: Settings = Settings(
-    draws=150, chains=2, max_draws=2400, min_ess=100, max_r_hat=1.05, max_divergent=0.01
-)
+STUDY_SETTINGS: Settings = Settings(draws=200, chains=2, max_draws=2400, min_ess=150, max_r_hat=1.05)
 # A factor's fit draws on until it has converged, so that none is lost to a budget.
-FACTOR_SETTINGS: Settings = replace(STUDY_SETTINGS, draws=300, max_draws=9600, min_ess=150, max_divergent=0.0)
+FACTOR_SETTINGS: Settings = replace(STUDY_SETTINGS, draws=300, max_draws=9600)
 # A check with more failed fits than this has not shown that the posterior is right.
 MAX_FAILED_SHARE = 0.05
 # Nor has one with fewer simulations than this, which would miss even a posterior that is off by half an SD.
