@@ -41,7 +41,7 @@ _POOR_FIT, _VERY_POOR_FIT, _MOST_PILOTS = 1.0, 10.0, 4
 _APART = 1.2
 _PILOT_WARM_UP, _PILOT_DEPTH = 60, 5
 # Up to this misfit, trajectories of a set length are tried before NUTS.
-_NEARLY_NORMAL = 0.2
+_NEARLY_NORMAL = 1.0
 _CONTINUED_WARM_UP = 50
 # With many parameters, longer steps diverge in some tail.
 _MANY, _SHORT_STEP = 60, 0.7
