@@ -108,8 +108,10 @@ class GraphDensity:
         self._data_program = Program(cut)
         self._recording = Program([self._graph], step=recording_step)
         if missing := [kernel for kernel in densities_in(cut) if kernel.needs_compiling]:
-            with compiling_aside([run_tape, evaluate_rows, run_transitions, *missing[1:]]):
-                missing[0].address  # noqa: B018  (compiles it)
+            with compiling_aside(
+                [*missing[0].pieces, run_tape, evaluate_rows, run_transitions, *missing[1:]]
+            ):
+                missing[0].load()
 
     @functools.cached_property
     def _compiled(self) -> CFunction:

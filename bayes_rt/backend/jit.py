@@ -96,9 +96,14 @@ class CFunction:
     def __repr__(self) -> str:
         return self.name
 
+    def load(self) -> None:
+        """Read it from disk, or compile it."""
+        if self._compiled.address is None:
+            self._compiled.compile()
+
     @functools.cached_property
     def address(self) -> int:
-        self._compiled.compile()
+        self.load()
         return int(self._compiled.address)
 
     @functools.cached_property

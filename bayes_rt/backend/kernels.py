@@ -1,12 +1,14 @@
 """What a kernel is written with: its decorators, its packed data and the C signature of a density."""
 
 import ctypes
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
+from llvmlite.binding import add_symbol
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -104,8 +106,43 @@ SIGNATURE = types.float64(types.voidptr, types.voidptr, types.voidptr, types.voi
 class Density(CFunction):
     """A log density with its gradient. A graph calls it by address, so it compiles once for all models."""
 
-    def __init__(self, function: Callable[..., float]) -> None:
+    def __init__(self, function: Callable[..., float], pieces: Sequence["Piece"] = ()) -> None:
         super().__init__(function, SIGNATURE, OPTIONS)
+        self.pieces = tuple(pieces)
+
+    @functools.cached_property
+    def address(self) -> int:
+        self.load()
+        for piece in self.pieces:
+            piece.slot[0] = piece.address
+        return super().address
+
+
+class Piece(Density):
+    """A part of densities that is compiled on its own: once for all of them, and in another process.
+
+    They call it through `call`, which finds its address in a slot that has the piece's name.
+    """
+
+    def __init__(self, function: Callable[..., float]) -> None:
+        super().__init__(function)
+        self.slot, name = np.zeros(1, np.int64), self.name
+        add_symbol(name, self.slot.ctypes.data)
+
+        def call(context: Any, parameters: Any, gradient: Any, data: Any, table: Any) -> Any:
+            """The report is an array here, which keeps it alive during the call."""
+
+            def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+                pointer, report = arguments[0].type, context.make_array(table)(context, builder, arguments[3])
+                kind = ir.FunctionType(ir.DoubleType(), [pointer] * 4).as_pointer()
+                slot = builder.module.globals.get(name) or ir.GlobalVariable(builder.module, kind, name)
+                return builder.call(
+                    builder.load(slot), [*arguments[:3], builder.bitcast(report.data, pointer)]
+                )
+
+            return types.float64(*SIGNATURE.args[:3], table), emit
+
+        self.call = intrinsic(call)
 
 
 _C_DENSITY = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 4)

@@ -17,7 +17,7 @@ from .kernels import OPTIONS, as_pointer, loop
 from .whitening import DONE, STOP, Affine, map_setting, whitened
 
 # A trajectory that loses this much energy would be accepted once in fifty times.
-_STRAYED, _MOST_HALVINGS = 4.0, 4
+_STRAYED, _MOST_HALVINGS = 4.0, 8
 # Columns of the record. The first three are given, and the chain writes the others.
 _ANGLE, _PLANNED_STEPS, _LOG_UNIFORM, _LP, _ENERGY, _STEPS, _STEP_SIZE, _ACCEPTANCE, _DIVERGING = range(9)
 # Rows of a state, and the three states that a transition needs.

@@ -1,6 +1,7 @@
 """The `bayes-rt` command. It imports nothing heavy until its arguments are known to be good."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import io
@@ -167,7 +168,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     # Loading the libraries makes a million lasting objects, which the usual threshold visits for a second.
     gc.set_threshold(100_000)
+    # Nor need they be freed one by one when the process ends.
+    atexit.register(gc.freeze)
     from .folder import Folder
+    from .helper import helped
 
     command, spec = arguments.command, arguments.spec
     out = arguments.out or Path("out", f"{spec.stem}-{command}" if spec else command)
@@ -176,7 +180,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A label that the console cannot show must not end a long job.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with (
+            warnings.catch_warnings(),
+            helped(arguments.cores if command == "fit" and not arguments.check else 1),
+        ):
             warnings.showwarning = _show_warning
             return _run(arguments, folder)
     except KeyboardInterrupt:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 import xarray as xr
-from arviz_stats.base import array_stats
 
 from ..data import Trials
 from ..data.names import checked_keywords
 from ..models.record import read_record
 from ..parts.variables import stated_name
 from ..priors import split_element
+from .diagnostics import diagnostics, effective_size, tail_size
 from .summaries import DEFAULT_PROB, interval_ends, summarise
 from .trials.skew import doubt_about_guesses
 
@@ -81,16 +81,15 @@ def population_draws(fit: xr.DataTree) -> Iterator[tuple[str, np.ndarray]]:
             yield f"{name}[{', '.join(label)}]" if label else str(name), draws.astype(float)
 
 
-def _describe(draws: np.ndarray, prob: float) -> dict[str, np.ndarray]:
+def _describe(draws: np.ndarray, prob: float) -> dict[str, np.ndarray | float]:
     """One row, from draws of shape (chains, draws)."""
-    row = summarise("", draws.ravel(), prob)
+    row: dict[str, np.ndarray | float] = dict(summarise("", draws.ravel(), prob))
     if not np.ptp(draws) > 1e-12 * np.abs(draws).max():
         return row
-    # Ties, as in a discrete variable, can leave a diagnostic at 0 / 0, which is reported as NaN.
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return row | {
-            "mcse": array_stats.mcse(draws, method="mean"),
-            "r_hat": array_stats.rhat(draws) if len(draws) > 1 else np.nan,
-            "ess_bulk": array_stats.ess(draws, method="bulk"),
-            "ess_tail": array_stats.ess(draws, method="tail", prob=(0.05, 0.95)),
-        }
+    (r_hat,), (bulk,) = diagnostics(draws[None])
+    return row | {
+        "mcse": draws.std(ddof=1) / np.sqrt(effective_size(draws)),
+        "r_hat": r_hat if len(draws) > 1 else np.nan,
+        "ess_bulk": bulk,
+        "ess_tail": tail_size(draws),
+    }

@@ -23,6 +23,7 @@ from . import style
 # Statistics by level that are drawn only if they are asked for, or misfit.
 _DETAILS = ("10% quantile", "90% quantile", "SD of", "difference in SD of")
 _MOST_OVERALL = 60
+_LINE = 2.0  # inches for a line of panels
 
 
 def _observed(ax: Axes, x: Any, y: Any, rows: pd.DataFrame, size: float) -> None:
@@ -131,20 +132,27 @@ def plot_check(check: PredictiveCheck, *, statistics: str | Sequence[str] | None
     count = len(curves) + len(parts)
     lines = math.ceil(count / 2)
     name = f"{check.kind} prediction, {check.prob:.0%} interval"
-    heights = [height for height in (len(overall) and 0.2 * len(overall) + 0.6, 2.0 * lines) if height]
     style.check_size(count + bool(len(overall)), style.MAX_PANELS, "panels", "statistics")
-    figure = style.canvas(sum(heights) + 0.3)
-    areas = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    # Fixed margins spare a layout pass, which would take longer than the drawing.
+    listing = 0.2 * len(overall) + 0.6 if len(overall) else 0.0
+    figure, width = Figure((style.WIDTH, 0.35 + listing + _LINE * lines)), style.WIDTH / min(max(count, 1), 2)
     if len(overall):
-        _overall(areas[0].subplots(), overall, name)
-    for place, rows in enumerate(curves, 1):
-        _density(areas[-1].add_subplot(lines, min(count, 2), place), rows, name)
-    for place, (key, rows) in enumerate(parts.items(), len(curves) + 1):
-        ax = areas[-1].add_subplot(lines, min(count, 2), place)
+        ax = figure.add_axes((0, 0, 1, 1))
+        _overall(ax, overall, name)
+        left, right = (style.inches(texts)[0] for texts in (ax.get_yticklabels(), ax.texts))
+        style.place(ax, left + 0.15, _LINE * lines + 0.35, style.WIDTH - left - right - 0.35, listing - 0.6)
+    panels = [figure.add_axes((0, 0, 1, 1)) for _ in range(count)]
+    for ax, rows in zip(panels, curves, strict=False):
+        _density(ax, rows, name)
+    for ax, (key, rows) in zip(panels[len(curves) :], parts.items(), strict=True):
         _by_level(ax, rows, name)
         ax.set_title(
             style.label("{}, by {}".format(*key), 60), color=style.RED if key in failed else style.INK
         )
+    for n, ax in enumerate(panels):
+        below = 0.2 + (style.inches(ax.get_xticklabels())[1] if n >= len(curves) else 0.15)
+        bottom = _LINE * (lines - 1 - n // 2) + below
+        style.place(ax, n % 2 * width + 0.6, bottom, width - 0.75, _LINE - below - 0.25)
     style.legend(figure, figure.axes)
     return figure
 

@@ -9,7 +9,6 @@ import pymc as pm
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy import stats
 
 from ..data import check_choice
 from ..data.columns import as_list
@@ -177,7 +176,8 @@ def _draw_persons(ax: Axes, persons: pd.DataFrame) -> None:
     ax.stairs(counts, edges, fill=True, color=style.PALE, label="posterior means")
     some = persons.sort_values("ability").iloc[spaced(len(persons), style.MAX_POINTS)]
     x = np.linspace(edges[0] - some["ability_sd"].max(), edges[-1] + some["ability_sd"].max(), 120)
-    density = stats.norm.pdf(x[:, None], some["ability"], some["ability_sd"]).mean(1)
+    means, sds = some["ability"].to_numpy(), some["ability_sd"].to_numpy()
+    density = (np.exp(-0.5 * ((x[:, None] - means) / sds) ** 2) / (sds * np.sqrt(2 * np.pi))).mean(1)
     ax.plot(x, density * len(persons) * (edges[1] - edges[0]), color=style.INK, label="with uncertainty")
     ax.set_ylabel("Persons")
 

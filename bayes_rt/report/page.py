@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from .rendering import svg_later
+from ..backend.helpers import later
+from .rendering import image
 from .style import plot_settings
 from .tables import flat
 
@@ -63,7 +64,12 @@ def status(tone: str, headline: str, lines: Iterable[str] = ()) -> Block:
 
 def picture(title: str, figure: Figure, caption: str) -> Block:
     """As an image, an SVG can neither run a script nor load anything, and its text is still the browser's."""
-    return {"kind": "picture", "title": title, "svg": svg_later(figure, plot_settings()), "caption": caption}
+    return {
+        "kind": "picture",
+        "title": title,
+        "svg": later(image, figure, "svg", plot_settings()),
+        "caption": caption,
+    }
 
 
 def _number(value: float) -> str:

@@ -14,6 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
+from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from ..data import checked_keywords
@@ -119,10 +121,9 @@ def panels(
     tall = min(0.62 * cell, tallest) + 0.5
     height = rows * tall + 0.8
     figure, axes = Figure((width, height)), []
-    for place, title in enumerate(titles):
-        row, column = divmod(place, columns)
-        left, bottom = 0.7 + column * cell, height - 0.45 - (row + 1) * tall + 0.25
-        ax = figure.add_axes((left / width, bottom / height, (cell - 0.42) / width, (tall - 0.5) / height))
+    for n, title in enumerate(titles):
+        ax, (row, column) = figure.add_axes((0, 0, 1, 1)), divmod(n, columns)
+        place(ax, 0.7 + column * cell, height - 0.2 - (row + 1) * tall, cell - 0.42, tall - 0.5)
         text, room = label(title, int(25 * cell)), int(13 * cell)
         lines = textwrap.wrap(text, room, max_lines=2, placeholder="…") if len(text) > room else [text]
         ax.set_title("\n".join(lines), size=8.5 if len(lines) == 1 else 7, linespacing=1)
@@ -135,12 +136,32 @@ def panels(
     return figure, axes
 
 
+def inches(texts: Iterable[Text]) -> tuple[float, float]:
+    """The largest width and height among lines of text, which are level or upright."""
+    sizes = [(0.0, 0.0)]
+    for text in texts:
+        along, across, _ = text_to_path.get_text_width_height_descent(
+            text.get_text(), text.get_fontproperties(), ismath=False
+        )
+        sizes.append((across, along) if text.get_rotation() else (along, across))
+    # Fitted to the pixels of a screen, small type comes out up to an eighth wider than its 72 points an inch.
+    return max(size[0] for size in sizes) / 63, max(size[1] for size in sizes) / 63
+
+
+def place(ax: Axes, left: float, bottom: float, width: float, height: float) -> None:
+    """Move a plot to a box that is given in inches."""
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    across, up = figure.get_size_inches()
+    ax.set_position((left / across, bottom / up, width / across, height / up))
+
+
 def legend(figure: Any, axes: Iterable[Axes], title: str | None = None) -> None:
     """One legend above all plots, with each label once."""
     entries = {name: mark for ax in axes for mark, name in zip(*ax.get_legend_handles_labels(), strict=True)}
-    place = "outside upper center" if figure.get_layout_engine() else "upper center"
+    where = "outside upper center" if figure.get_layout_engine() else "upper center"
     columns = max(1, min(len(entries), 140 // (6 + max(map(len, entries), default=0))))
-    figure.legend(entries.values(), entries, loc=place, ncols=columns, title=title, borderaxespad=0.2)
+    figure.legend(entries.values(), entries, loc=where, ncols=columns, title=title, borderaxespad=0.2)
 
 
 def ends(table: Any, name: str) -> list[np.ndarray]:
@@ -203,9 +224,9 @@ def stripes(ax: Axes, rows: int) -> None:
 
 
 def name_points(ax: Axes, names: Iterable[object], x: Any, y: Any) -> None:
-    for name, *place in zip(names, x, y, strict=True):
+    for name, *point in zip(names, x, y, strict=True):
         ax.annotate(
-            label(name, 26), tuple(place), (3, 3), textcoords="offset points", size=7, in_layout=False
+            label(name, 26), tuple(point), (3, 3), textcoords="offset points", size=7, in_layout=False
         )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from ..backend.helpers import helping
 from ..backend.threads import usable_cores
 from ..data import checked_keywords
 from ..measurement.summaries import DEFAULT_PROB
@@ -17,7 +18,6 @@ from ..workflow.studies.calibration import Calibration
 from ..workflow.studies.factor_calibration import FactorCalibration
 from .fit_page import fit_page
 from .page import html
-from .rendering import rendering_aside
 from .study_pages import calibration_page, plan_page
 from .tables import Tables, result_tables, signature
 
@@ -65,7 +65,9 @@ def write_report(
             f"Expected a fit, a calibration or a plan, and then the path, not {type(source).__name__}."
         )
     target = free_path(path, overwrite)
-    with rendering_aside(usable_cores() if isinstance(source, xr.DataTree) else 1):
+    with helping(
+        usable_cores() if isinstance(source, xr.DataTree) else 1, f"{__package__}.rendering:warm_up"
+    ):
         if isinstance(source, xr.DataTree):
             options: dict[str, Any] = {
                 "hm_fit": hm_fit,

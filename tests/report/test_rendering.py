@@ -1,7 +1,8 @@
 import numpy as np
 from matplotlib.ticker import FuncFormatter
 
-from bayes_rt.report.rendering import image, rendering_aside, svg_later
+from bayes_rt.backend.helpers import helping, later
+from bayes_rt.report.rendering import image
 from bayes_rt.report.style import canvas, plot, plot_settings
 
 
@@ -16,9 +17,9 @@ def curve(power):
 
 def test_a_picture_is_the_same_whichever_process_renders_it(monkeypatch):
     expected = [image(curve(power), "svg", plot_settings()) for power in (1, 2)]
-    here = svg_later(curve(1), plot_settings())()
-    with rendering_aside(2):
-        later = svg_later(curve(2), plot_settings())
+    here = later(image, curve(1), "svg", plot_settings())()
+    with helping(2, "bayes_rt.report.rendering:warm_up"):
+        there = later(image, curve(2), "svg", plot_settings())
         # The job can no longer be taken back, so the other process must do it.
         monkeypatch.setattr("concurrent.futures.Future.cancel", lambda job: False)
-        assert [here, later()] == expected
+        assert [here, there()] == expected

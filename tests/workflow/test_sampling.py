@@ -83,8 +83,7 @@ def test_halved_steps_reach_behind_a_wall_without_bias():
     """Steps far too long for the steep side of a log gamma: many trajectories are run again."""
     with pm.Model() as model:
         pm.Gamma("x", 0.8, 1.0, shape=2)
-    level = Skew(np.zeros(2), np.ones(2), np.zeros(2))
-    wide = Orbits(posterior_of(model), level, Gaussian(np.full(2, -1.0), 2 * np.eye(2)), step=1.2)
+    wide = Orbits(posterior_of(model), Skew.none(2), Gaussian(np.full(2, -1.0), 2 * np.eye(2)), step=1.2)
     chains = wide.draw(np.zeros((4, 2)), 60_000, np.random.default_rng(1), 2, None)
     assert (chains.statistics["n_steps"] > 3).mean() > 0.2
     assert chains.statistics["diverging"].mean() < 1e-3

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from ...backend.helpers import later
 from ..building import (
     build_model,
     read_data,
@@ -44,8 +45,7 @@ def _first(findings: Sequence[str], most: int = 5) -> list[str]:
 def run(spec: Spec, folder: Folder, settings: Mapping[str, Any]) -> bool:
     """Fit the model. The result says whether it converged."""
     model, simulated = _model_of_data(spec)
-    from ...report.tables import check_of, result_tables
-    from ...report.writing import write_report
+    from ...report.tables import check_of, result_tables, run_checks
     from ...workflow.sampling.convergence import ConvergenceWarning, verdict
     from ...workflow.sampling.fits import sample
     from ...workflow.storage import save
@@ -56,9 +56,14 @@ def run(spec: Spec, folder: Folder, settings: Mapping[str, Any]) -> bool:
     # The verdict and the exit status say the same.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         result = sample(model, **spec.table("sample") | dict(settings))
+    checked = later(run_checks, result)
     folder.write(FIT, functools.partial(save, result))
     say(found := verdict(result))
-    tables = result_tables(result)
+    tables = result_tables(result, checks=False)
+    # It loads matplotlib, while the checks still run.
+    from ...report.writing import write_report
+
+    tables |= checked()
     write_tables(folder, simulated | tables)
     folder.write("report.html", functools.partial(write_report, result, tables=tables))
     checks = [check for kind in ("prior", "posterior") if (check := check_of(tables, kind))]

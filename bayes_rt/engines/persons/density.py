@@ -1,12 +1,23 @@
 """The two compiled densities of test models: with one grid factor, and with Bi-HM's two."""
 
+import functools
 import math
 from typing import Any
 
 import numba
 import numpy as np
 
-from ...backend.kernels import Address, Density, inline, integers, is_null, loop, reals
+from ...backend.kernels import (
+    Address,
+    Density,
+    Piece,
+    inline,
+    integers,
+    is_null,
+    loop,
+    reals,
+    view,
+)
 from . import layout as at
 from . import moments as col
 from .grids import DONE, TOO_FINE, TOO_NARROW
@@ -22,9 +33,6 @@ _SMALLEST_SD = 1e-6
 
 @loop
 def _is_valid(values: np.ndarray, packed: Address) -> bool:
-    for value in values:
-        if not abs(value) < 1e100:
-            return False
     for field in (at.ABILITY_SD, at.TIME_SD, at.SPEED_SD, at.SPEED_LOADING):
         for value in part(values, packed, field):
             if not value > (1e-100 if field == at.SPEED_LOADING else _SMALLEST_SD):
@@ -52,6 +60,43 @@ def _total(values: np.ndarray, packed: Address, persons: np.ndarray, gradient: n
     return total
 
 
+@view
+def _fields(vector: Any, packed: Address) -> np.ndarray:
+    return numba.carray(vector, integers(packed, at.PARAMETER_START)[-1], np.float64)
+
+
+@view
+def _persons(table: Any, packed: Address) -> np.ndarray:
+    return numba.carray(table, (reals(packed, at.WEIGHT).size, col.WIDTH), np.float64)
+
+
+@Piece
+def before_integrals(parameters: Any, derivatives: Any, packed: Address, table: Any) -> float:
+    """Start the table of persons. Minus infinity if the parameters are not valid."""
+    values = _fields(parameters, packed)
+    if not _is_valid(values, packed):
+        return -math.inf
+    gather_evidence(values, packed, time_items(values, packed), _persons(table, packed))
+    return 0.0
+
+
+@Piece
+def after_integrals(parameters: Any, derivatives: Any, packed: Address, table: Any) -> float:
+    """The log likelihood, and the rest of its gradient, from the finished table of persons."""
+    values, gradient, persons = (
+        _fields(parameters, packed),
+        _fields(derivatives, packed),
+        _persons(table, packed),
+    )
+    spread_gradient(values, packed, time_items(values, packed), persons, gradient)
+    return _total(values, packed, persons, gradient)
+
+
+_before, _after = before_integrals.call, after_integrals.call
+# The decorator of a density that calls `log_likelihood`.
+with_pieces = functools.partial(Density, pieces=(before_integrals, after_integrals))
+
+
 @numba.njit(inline="always")
 def log_likelihood(
     integrate: Any, integrate_hidden: Any, parameters: Any, derivatives: Any, packed: Address, report: Any
@@ -62,14 +107,15 @@ def log_likelihood(
     n_rows = reals(packed, at.WEIGHT).size
     values = numba.carray(parameters, size, np.float64)
     gradient = numba.carray(derivatives, size, np.float64)
-    if not _is_valid(values, packed):
-        return -math.inf
+    for value in values:
+        if not abs(value) < 1e100:
+            return -math.inf
     drawing = not is_null(report)
     persons = (
         numba.carray(report, (n_rows, col.WIDTH), np.float64) if drawing else np.empty((n_rows, col.WIDTH))
     )
-    items = time_items(values, packed)
-    gather_evidence(values, packed, items, persons)
+    if _before(parameters, derivatives, packed, persons) < 0:
+        return -math.inf
     for group in range(part(values, packed, at.ABILITY_SD).size):
         first, last = col.group_rows(packed, group)
         outcome, attempt = TOO_NARROW if last > first else DONE, 0
@@ -85,8 +131,7 @@ def log_likelihood(
             attempt += 1
         if outcome != DONE:
             return -math.inf
-    spread_gradient(values, packed, items, persons, gradient)
-    return _total(values, packed, persons, gradient)
+    return _after(parameters, derivatives, packed, persons)
 
 
 @inline
@@ -111,11 +156,11 @@ def _reset_draws(persons: np.ndarray) -> None:
             persons[row, factor + col.DRAW] = persons[row, col.UNIFORM_NOISE + n]
 
 
-@Density
+@with_pieces
 def one_factor(parameters: Any, gradient: Any, packed: Address, report: Any) -> float:
     return log_likelihood(integrate_line, _refuse, parameters, gradient, packed, report)
 
 
-@Density
+@with_pieces
 def two_factors(parameters: Any, gradient: Any, packed: Address, report: Any) -> float:
     return log_likelihood(integrate_plane, _refuse, parameters, gradient, packed, report)

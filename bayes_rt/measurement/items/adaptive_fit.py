@@ -7,7 +7,7 @@ asks whether an item's residuals follow a cubic in ability.
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import chdtri
 
 from ..persons.answers import Scoring
 from ..persons.patterns import compact
@@ -35,7 +35,7 @@ def follows_the_answers(scoring: Scoring) -> bool:
         squares * (1 - 2 * share) + share**2 * (surprise @ surprise),
         share * (1 - share) * (surprise @ surprise),
     )
-    return bool((sums**2 > stats.chi2.isf(_FALSE_ALARM / varies.sum(), 1) * variance)[varies].any())
+    return bool((sums**2 > chdtri(1, _FALSE_ALARM / varies.sum()) * variance)[varies].any())
 
 
 def multiplier_fit(scoring: Scoring, owners: np.ndarray, n_parameters: np.ndarray) -> pd.DataFrame:

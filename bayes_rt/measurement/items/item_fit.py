@@ -3,8 +3,7 @@
 import numpy as np
 import pandas as pd
 import pymc as pm
-from scipy import stats
-from scipy.special import ndtri
+from scipy.special import chdtrc, ndtri
 
 from ...backend.threads import one_blas_thread
 from ...data import checked_keywords
@@ -106,7 +105,7 @@ def some_draws(scoring: Scoring) -> ItemBank:
 def _shape_fit(scoring: Scoring, owners: np.ndarray, n_parameters: np.ndarray) -> pd.DataFrame:
     name, test = ("LM", multiplier_fit) if follows_the_answers(scoring) else ("S-X2", score_group_fit)
     statistic, df, n, rmsd = test(scoring, owners, n_parameters).to_numpy().T
-    p_value = stats.chi2.sf(statistic, df)
+    p_value = chdtrc(df, statistic)
     return pd.DataFrame(
         {
             "test": name,

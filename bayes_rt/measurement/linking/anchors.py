@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import scipy
 import xarray as xr
-from scipy import stats
 
 from ...data import Responses
 from ...data.names import checked_keywords, listing
@@ -96,7 +96,7 @@ def anchor_check(
         raise ValueError("anchors= must name some of the form's items and leave others to compare them with.")
     totals = _sums(data, parts).dropna()
     correlation = float(_correlations(totals).to_numpy()[0, 1])
-    margins = stats.norm.ppf(ends) / np.sqrt(len(totals) - 3)
+    margins = scipy.stats.norm.ppf(ends) / np.sqrt(len(totals) - 3)
     lower, upper = np.tanh(np.arctanh(np.clip(correlation, -1 + 1e-12, 1 - 1e-12)) + margins)
     parcels = [
         _sums(data, {f"{part} {k + 1}": names[k::_PARCELS] for k in range(min(_PARCELS, len(names)))})

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from ..items.bank import ItemBank
 from .constants import Criterion, constants, shares_unit
@@ -39,7 +39,7 @@ def drift(new: ItemBank, reference: ItemBank, criterion: Criterion, used: np.nda
 
 def _robust_z(values: np.ndarray) -> np.ndarray:
     # The floor keeps rounding error in tables that agree exactly from being read as scatter.
-    return (values - np.median(values)) / max(stats.median_abs_deviation(values, scale="normal"), 1e-4)
+    return (values - np.median(values)) / max(scipy.stats.median_abs_deviation(values, scale="normal"), 1e-4)
 
 
 def _curve_gaps(
@@ -91,5 +91,7 @@ def _p_values(new: ItemBank, reference: ItemBank, trusted: np.ndarray, testable:
         if 0 < rank < draws - 1:
             distance = ((residuals.mean(0) @ axes[:, varying]) ** 2 / variances[varying]).sum()
             # Hotelling's form, since the covariance comes from a finite number of draws.
-            p_values[item] = stats.f.sf(distance * (draws - rank) / (rank * (draws - 1)), rank, draws - rank)
+            p_values[item] = scipy.stats.f.sf(
+                distance * (draws - rank) / (rank * (draws - 1)), rank, draws - rank
+            )
     return p_values

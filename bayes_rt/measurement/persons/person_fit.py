@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
-from scipy import stats
+from scipy import special
 from scipy.special import ndtr
 
 from ...data import checked_keywords
@@ -112,7 +112,7 @@ def _score_fit(scoring: Scoring, ability: np.ndarray, general: np.ndarray) -> di
         third[who] += (squares * corrected).sum(0)
     answered = (scoring.data.scores >= 0).sum(1)
     sd = np.sqrt(np.where((variance > 1e-10) & (answered > 1), variance, np.nan))
-    p_value = stats.pearson3.cdf(total / sd, np.nan_to_num(third / sd**3))
+    p_value = _skewed_cdf(total / sd, np.nan_to_num(third / sd**3))
     return {"n_answered": answered, "lz": total / sd, "score_p_value": p_value}
 
 
@@ -148,6 +148,14 @@ def _time_fit(scoring: Scoring) -> pd.DataFrame:
         "n_times": seen.sum(1),
         "time_chi2": np.where(testable, np.maximum(chi2, 0), np.nan),
         "time_df": df.astype(int),
-        "time_p_value": stats.chi2.sf(chi2 / scale, df / scale),
+        "time_p_value": special.chdtrc(df / scale, chi2 / scale),
     }
     return pd.DataFrame(columns)
+
+
+def _skewed_cdf(z: np.ndarray, skew: np.ndarray) -> np.ndarray:
+    """Pearson's type III: a gamma variable with mean 0, SD 1 and this skewness."""
+    skew = np.copysign(np.maximum(np.abs(skew), 1e-4), skew)
+    shape = 4 / skew**2
+    below = special.gammainc(shape, np.maximum(shape + 2 * z / skew, 0))
+    return np.where(skew > 0, below, special.gammaincc(shape, np.maximum(shape + 2 * z / skew, 0)))

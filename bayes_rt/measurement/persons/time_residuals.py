@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy
 from scipy.special import erfcx, expit, log_ndtr, ndtri_exp
 
 from ...data.patterns import starts
@@ -67,7 +67,7 @@ def _states(
         logit = p["engagement"] + p["engagement_speed"] * by_person["speed"]
         share, chance = (
             expit(logit),
-            np.where(scores < 0, 1, stats.binom.pmf(scores, top, p["guess_correct"])),
+            np.where(scores < 0, 1, scipy.stats.binom.pmf(scores, top, p["guess_correct"])),
         )
         yield expit(-logit) * chance, (log_times - p["guess_Intercept"]) / p["guess_sigma"]
     for score, chance in enumerate(score_probabilities(scoring, p, persons)):

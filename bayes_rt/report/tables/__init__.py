@@ -8,18 +8,15 @@ from ...data import Responses, Trials, checked_keywords
 from ...measurement.population import population_table
 from ...measurement.summaries import DEFAULT_PROB, interval_ends
 from ...models.record import read_record, with_model
-from ...workflow.checking.posterior_checks import posterior_check
-from ...workflow.checking.prior_checks import prior_check
-from ...workflow.fitted import model_of
 from ...workflow.resources import integer_seed
 from ...workflow.sampling.convergence import verdict
-from .checks import check_of, check_tables
+from .checks import check_of, run_checks
 from .frames import Tables, flat
 from .items import item_tables
 from .times import time_tables
 from .trials import trial_tables
 
-__all__ = ["Tables", "check_of", "flat", "result_tables", "signature"]
+__all__ = ["Tables", "check_of", "flat", "result_tables", "run_checks", "signature"]
 
 
 def signature(fit: xr.DataTree) -> tuple[str, ...]:
@@ -84,10 +81,8 @@ def result_tables(
         tables |= item_tables(fit, times.get("persons"), prob) | times
     elif isinstance(record.data, Trials):
         tables |= trial_tables(fit, record, prob, seed)
-    if checks and (record.builder or model is not None):
-        tables |= check_tables(prior_check(model_of(fit, model), prob=prob, random_seed=seed))
-        if not split:
-            tables |= check_tables(posterior_check(fit, model=model, prob=prob, random_seed=seed))
     tables = {name: flat(table) for name, table in tables.items()}
+    if checks and (record.builder or model is not None):
+        tables |= run_checks(fit, model, prob, seed)
     tables["population"].attrs = {"fit": signature(fit), "prob": prob}
     return tables

@@ -1,17 +1,34 @@
-"""A predictive check as tables, and back."""
+"""The predictive checks as tables, and back."""
 
 import pandas as pd
+import pymc as pm
+import xarray as xr
 
+from ...measurement.summaries import DEFAULT_PROB
+from ...workflow.checking.posterior_checks import posterior_check
+from ...workflow.checking.prior_checks import prior_check
 from ...workflow.checking.results import PredictiveCheck
-from .frames import Tables
+from ...workflow.fitted import model_of
+from ...workflow.sampling.convergence import verdict
+from .frames import Tables, flat
 
 _CHECK_DETAILS = ("findings", "notes", "n_simulations", "prob", "random_seed")
 
 
-def check_tables(check: PredictiveCheck) -> Tables:
+def _check_tables(check: PredictiveCheck) -> Tables:
     check.rules.attrs = {name: getattr(check, name) for name in _CHECK_DETAILS}
     tables = {"": check.table, "_rules": check.rules, "_densities": check.densities}
     return {f"{check.kind}_check{end}": table for end, table in tables.items() if not table.empty}
+
+
+def run_checks(
+    fit: xr.DataTree, model: pm.Model | None = None, prob: float = DEFAULT_PROB, seed: int = 0
+) -> Tables:
+    """The tables of the prior check and, unless the fit is split between modes, of the posterior check."""
+    tables = _check_tables(prior_check(model_of(fit, model), prob=prob, random_seed=seed))
+    if not verdict(fit).multimodal:
+        tables |= _check_tables(posterior_check(fit, model=model, prob=prob, random_seed=seed))
+    return {name: flat(table) for name, table in tables.items()}
 
 
 def check_of(tables: Tables, kind: str) -> PredictiveCheck | None:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import scipy
 import xarray as xr
-from scipy import stats
 
 from ...backend.threads import usable_cores
 from ...data import check_choice, checked_keywords
@@ -163,7 +163,7 @@ def _repeated(
             methods.append(found.method)
     value = float(np.mean(values))
     variance = float(np.mean(np.square(errors)))
-    if count > 1 and variance and stats.chi2.sf(count * np.var(values) / variance, count - 1) < 1e-3:
+    if count > 1 and variance and scipy.stats.chi2.sf(count * np.var(values) / variance, count - 1) < 1e-3:
         problems.append(
             f"The repetitions spread by {np.std(values, ddof=1):.3g}, more than their errors allow."
         )

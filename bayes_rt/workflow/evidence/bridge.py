@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from arviz_stats.base import array_stats
 from scipy import optimize, special
 
+from ...measurement.diagnostics import diagnostics, effective_size
 from ...models.record import spaced
 from ..sampling.geometry import MAX_DENSE, fit_gaussian
 from ..sampling.runs import Run
@@ -24,13 +24,15 @@ def relative_error(terms: np.ndarray) -> float:
     if np.ptp(terms) == 0:
         return 0.0
     # Antithetic chains can claim more than independent draws, which is too unsure to rely on.
-    size = min(float(array_stats.ess(terms, method="mean")), terms.size)
+    size = min(effective_size(terms), terms.size)
     return float(terms.std() / terms.mean() / math.sqrt(size))
 
 
 def _optimal_bridge(at_posterior: np.ndarray, at_proposal: np.ndarray) -> Estimate:
     """From the log ratios of target to proposal at each one's draws; the posterior's are chains by draws."""
-    effective = min(float(array_stats.ess(at_posterior)), at_posterior.size) if np.ptp(at_posterior) else 1.0
+    effective = (
+        min(float(diagnostics(at_posterior[None])[1][0]), at_posterior.size) if np.ptp(at_posterior) else 1.0
+    )
     tilt = math.log(effective / at_proposal.size)
 
     def terms(log_value: float) -> tuple[np.ndarray, np.ndarray]:

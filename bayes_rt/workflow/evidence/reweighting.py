@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from arviz_stats.base import array_stats
 from pytensor.graph.traversal import ancestors
 from scipy import special
 
@@ -153,5 +152,7 @@ def pareto_k(weights: np.ndarray) -> float:
     """The shape of the weights' upper tail; minus infinity if they are too even to have one."""
     if weights.max() < 5 * weights.mean():
         return -math.inf
+    from arviz_stats.base import array_stats  # it takes half a second to load
+
     with np.errstate(all="ignore"):
         return float(np.nan_to_num(array_stats.pareto_khat(weights, r_eff=1.0, tail="right"), nan=math.inf))

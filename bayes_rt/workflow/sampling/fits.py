@@ -23,7 +23,7 @@ from .runs import Run, Settings, run_sampler
 
 _MAX_NUMBERS = 1_500_000_000
 # A density that reads more bytes than this takes long enough for every draw to count.
-_MUCH_DATA, _FEWER_DRAWS = 50_000, 500
+_MUCH_DATA, _FEWER_DRAWS = 20_000, 500
 
 
 def check_has_data(model: pm.Model) -> None:

@@ -225,13 +225,16 @@ def _first_run(
         starts = np.resize(
             starting_points(posterior, stated, rng, settings.chains), (settings.chains, posterior.size)
         )
-    orbits = _orbits(posterior, heavy[0], rng) if len(heavy) == 1 and settings.target_accept is None else None
+    may_orbit = len(heavy) == 1 and settings.target_accept is None
+    orbits = _orbits(posterior, heavy[0], rng) if may_orbit else None
     gap = max((misfit(posterior, mode.gaussian, rng) for mode in heavy if orbits is None), default=math.nan)
     for bound in (_POOR_FIT, *[_VERY_POOR_FIT] * (_MOST_PILOTS - 1)):
         if gap > bound:
             tuning = replace(tuning, target_accept=settings.target_accept or _CAUTIOUS_RATE)
             starts, gaussians = _pilot(posterior, starts, gaussians, mirror, tuning, rng, settings.cores, bar)
             gap = max(misfit(posterior, gaussian, rng) for gaussian in dict.fromkeys(gaussians))
+    if may_orbit and gap < _NEARLY_NORMAL:
+        orbits = Orbits(posterior, Skew.none(posterior.size), gaussians[0])
     if orbits is None:
         chains = run_chains(posterior, starts, gaussians, tuning, settings.draws, rng, settings.cores, bar)
     else:

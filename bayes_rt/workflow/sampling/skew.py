@@ -24,6 +24,10 @@ class Skew:
     skew: np.ndarray
 
     @classmethod
+    def none(cls, size: int) -> "Skew":
+        return cls(np.zeros(size), np.ones(size), np.zeros(size))
+
+    @classmethod
     def of(cls, posterior: LogDensity, mode: Mode) -> "Skew":
         """Each coordinate's, from how far the density falls on its two sides while the others follow it."""
         centre, scale = mode.gaussian.centre, mode.gaussian.scale

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+import scipy
 
 from ...measurement.summaries import DEFAULT_PROB
 from ...models.recipe import Arrays
@@ -60,5 +60,5 @@ def pilot_draw(pilot: Arrays, rng: np.random.Generator) -> Arrays:
 
 def share_interval(hits: int, total: int, prob: float = DEFAULT_PROB) -> tuple[float, float]:
     """Wilson's interval for a share."""
-    interval = stats.binomtest(int(hits), int(total)).proportion_ci(prob, method="wilson")
+    interval = scipy.stats.binomtest(int(hits), int(total)).proportion_ci(prob, method="wilson")
     return interval.low, interval.high

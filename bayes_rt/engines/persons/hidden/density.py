@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ....backend.kernels import Address, Density, integers, step
+from ....backend.kernels import Address, integers, step
 from ....backend.vector_math import add_scaled, fill
 from .. import layout as at
 from .. import moments as col
-from ..density import log_likelihood
+from ..density import log_likelihood, with_pieces
 from ..grids import DONE, TOO_FINE
 from ..layout import part
 from ..line import integrate_line, lay_line
@@ -112,11 +112,11 @@ def _hidden_on_plane(
     return outcome
 
 
-@Density
+@with_pieces
 def one_factor_by_score(parameters: Any, gradient: Any, packed: Address, report: Any) -> float:
     return log_likelihood(integrate_line, _hidden_on_line, parameters, gradient, packed, report)
 
 
-@Density
+@with_pieces
 def two_factors_by_score(parameters: Any, gradient: Any, packed: Address, report: Any) -> float:
     return log_likelihood(integrate_plane, _hidden_on_plane, parameters, gradient, packed, report)
