@@ -1,9 +1,9 @@
-"""Every public function and command: its first and second call, on a small input and a large one.
+"""Every public function and command: its first and second call, at the usual size and at ten times that.
 
-The small input runs on an empty compile cache, so its first calls compile. The large one runs in a new
-process on that cache. Peak memory is the process's during the two calls. All data are simulated.
+The usual size runs on an empty compile cache, so its first calls compile. The others run in new processes
+on that cache. Peak memory is the process's during the two calls. All data are simulated.
 
-    python benchmarks/functions.py large programmes    # one size, and some of the parts
+    python benchmarks/functions.py persons programmes    # one size, and some of the parts
 """
 
 import io
@@ -30,8 +30,12 @@ class Size(NamedTuple):
     trials: int  # for each of the mixture's 20 subjects
 
 
-# A usual test has 500 persons, a usual reading study 40 subjects, and a usual mixture 12,000 trials.
-SIZES = {"small": Size(200, 12, 20, 100), "large": Size(5000, 40, 400, 6000)}
+# The usual size, and ten times its persons or its items.
+SIZES = {
+    "usual": Size(500, 12, 40, 600),
+    "persons": Size(5000, 12, 400, 6000),
+    "items": Size(500, 120, 40, 6000),
+}
 SHORT = {"draws": 250, "max_draws": 250, "random_seed": 1}
 STUDY = {"n_simulations": 4, "cores": 1, "random_seed": 1}
 CONDITIONS, NULL = {"x": [-0.5, 0.5]}, {"x": 0}
@@ -222,11 +226,29 @@ def measure(size, *parts):
     print(f"not covered: {sorted(functions - {name.split()[0] for name in clock.results}) or 'none'}")
 
 
+def growth(usual, larger):
+    """From what two sizes printed: the calls whose CPU time or peak memory grew most."""
+    pattern = r"(?m)^(.*): .*\(([\d.]+) CPU s\); (\d+) MB"
+    before, after = (
+        pd.DataFrame(re.findall(pattern, text), columns=["call", "CPU", "MB"])
+        .groupby("call")
+        .last()
+        .astype(float)
+        for text in (usual, larger)
+    )
+    # Shorter times are mostly rounding.
+    for name, ratios in (after / before.clip(lower=0.05)).items():
+        worst = ", ".join(f"{call} {ratio:.1f}" for call, ratio in ratios.nlargest(8).items())
+        yield f"{name}: {(ratios > 10).sum()} of {len(ratios)} calls grew over tenfold; {worst}"
+
+
 def library():
     with tempfile.TemporaryDirectory() as cache:
+        printed = {}
         for name in SIZES:
-            printed, cost = in_new_process(["-W", "ignore", __file__, name], cache)
-            yield from (f"{name} | {line}" for line in [*printed.splitlines(), f"all: {cost}"])
+            printed[name], cost = in_new_process(["-W", "ignore", __file__, name], cache)
+            grown = growth(printed["usual"], printed[name]) if name != "usual" else ()
+            yield from (f"{name} | {line}" for line in [*printed[name].splitlines(), *grown, f"all: {cost}"])
 
 
 def spec_file(name, factor, folder):

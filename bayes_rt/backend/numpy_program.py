@@ -14,6 +14,7 @@ from pytensor.graph.op import Op
 from pytensor.graph.traversal import toposort
 from pytensor.link.c.op import COp
 from pytensor.tensor.elemwise import CAReduce, Elemwise
+from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
 from .named_axes import lowered_node, needs_lowering
@@ -65,7 +66,18 @@ def numpy_step(node: Any) -> Step:
             return lambda inputs, rng: [np.asarray(function(*[np.asarray(x, float) for x in inputs]), float)]
         if node.outputs[0].dtype == "bool":
             return lambda inputs, rng: [np.asarray(function(*inputs), bool)]
-    return checking_step(node)
+    checked = checking_step(node)
+    if type(op).perform is not RandomVariable.perform:
+        return checked
+
+    def drawn(inputs: list[Any], rng: np.random.Generator | None) -> list[Any]:
+        """A generator spawned for this run needs no copy, which would take longer than the draw."""
+        if rng is None:
+            return checked(inputs, rng)
+        own, size, *arguments = inputs
+        return [own, np.asarray(op.rng_fn(own, *arguments, None if size is None else tuple(size)), op.dtype)]
+
+    return drawn
 
 
 def checking_step(node: Any) -> Step:

@@ -45,25 +45,26 @@ def _first(findings: Sequence[str], most: int = 5) -> list[str]:
 def run(spec: Spec, folder: Folder, settings: Mapping[str, Any]) -> bool:
     """Fit the model. The result says whether it converged."""
     model, simulated = _model_of_data(spec)
-    from ...report.tables import check_of, result_tables, run_checks
+    from ...report.tables import check_of, posterior_tables, prior_tables, result_tables
     from ...workflow.sampling.convergence import ConvergenceWarning, verdict
     from ...workflow.sampling.fits import sample
     from ...workflow.storage import save
 
+    of_prior = later(prior_tables, record_of(model))
     summary = record_of(model).data.summary()
     # Alerts were shown as warnings when the data were read.
     say(*(note for note in summary.notes if note not in getattr(record_of(model).data, "alerts", ())))
     # The verdict and the exit status say the same.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         result = sample(model, **spec.table("sample") | dict(settings))
-    checked = later(run_checks, result)
+    of_posterior = later(posterior_tables, result)
     folder.write(FIT, functools.partial(save, result))
     say(found := verdict(result))
     tables = result_tables(result, checks=False)
     # It loads matplotlib, while the checks still run.
     from ...report.writing import write_report
 
-    tables |= checked()
+    tables |= of_prior() | of_posterior()
     write_tables(folder, simulated | tables)
     folder.write("report.html", functools.partial(write_report, result, tables=tables))
     checks = [check for kind in ("prior", "posterior") if (check := check_of(tables, kind))]

@@ -8,15 +8,16 @@ from ...data import Responses, Trials, checked_keywords
 from ...measurement.population import population_table
 from ...measurement.summaries import DEFAULT_PROB, interval_ends
 from ...models.record import read_record, with_model
+from ...workflow.fitted import model_of
 from ...workflow.resources import integer_seed
 from ...workflow.sampling.convergence import verdict
-from .checks import check_of, run_checks
+from .checks import check_of, posterior_tables, prior_tables
 from .frames import Tables, flat
 from .items import item_tables
 from .times import time_tables
 from .trials import trial_tables
 
-__all__ = ["Tables", "check_of", "flat", "result_tables", "run_checks", "signature"]
+__all__ = ["Tables", "check_of", "flat", "posterior_tables", "prior_tables", "result_tables", "signature"]
 
 
 def signature(fit: xr.DataTree) -> tuple[str, ...]:
@@ -83,6 +84,6 @@ def result_tables(
         tables |= trial_tables(fit, record, prob, seed)
     tables = {name: flat(table) for name, table in tables.items()}
     if checks and (record.builder or model is not None):
-        tables |= run_checks(fit, model, prob, seed)
+        tables |= prior_tables(model_of(fit, model), prob, seed) | posterior_tables(fit, model, prob, seed)
     tables["population"].attrs = {"fit": signature(fit), "prob": prob}
     return tables

@@ -8,20 +8,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import lazy_loader
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+import scipy
 import xarray as xr
-from arviz_stats import psense, psense_summary
 from pymc.logprob.basic import conditional_logp
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.scalar import Mul
 from pytensor.tensor.math import Dot
 from pytensor.tensor.random.basic import NormalRV
-from scipy.stats import zscore
 
 from ...backend.numpy_program import Program
 from ...data import check_choice, checked_keywords
@@ -29,6 +29,9 @@ from ...data.names import counted, listing
 from ...models.recipe import Arrays, recipe_of
 from ...models.record import pick, spaced
 from ..fitted import caveats, element_names, model_of, posterior_draws, sampled_persons
+
+# It takes half a second to load, and a report needs only the class below.
+arviz_stats = lazy_loader.load("arviz_stats")
 
 _MOST_DRAWS, _BATCH = 4000, 100
 _DIAGNOSES = {
@@ -234,12 +237,12 @@ def prior_sensitivity(
     log_prior = np.sum(list(moving.values()), axis=0)
 
     def sensitivity(columns: np.ndarray, log_density: np.ndarray) -> np.ndarray:
-        return _scaled(psense, columns, log_density, log_likelihood)["value"].values
+        return _scaled(arviz_stats.psense, columns, log_density, log_likelihood)["value"].values
 
-    table = _scaled(psense_summary, parameters, log_prior, log_likelihood, round_to=6)
+    table = _scaled(arviz_stats.psense_summary, parameters, log_prior, log_likelihood, round_to=6)
     table = table[["prior", "likelihood"]].astype(float).set_axis(pd.Index(labels[:, 1], name="parameter"))
     # A mean's derivative by the log of the power is its covariance with the log prior.
-    table["shift"] = math.log(2) * log_prior @ zscore(parameters) / len(parameters)
+    table["shift"] = math.log(2) * log_prior @ scipy.stats.zscore(parameters) / len(parameters)
     # Weights that belong to other draws move a posterior by Monte Carlo error alone.
     some = parameters[:, spaced(len(labels), 20)]
     noise = float(np.mean([sensitivity(some, np.roll(log_prior, n * len(some) // 4)) for n in (1, 2, 3)]))

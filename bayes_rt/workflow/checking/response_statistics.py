@@ -16,6 +16,7 @@ from .statistics import (
     fifths_of,
     means,
     quantiles,
+    quantiles_of,
     runs,
 )
 
@@ -153,7 +154,7 @@ def _time_statistics(data: Responses, times: np.ndarray, cells: _Cells, both: _C
         yield means(SCORE_BY_TIME, shares[both.seen], fifths, "fifth of responses", FIFTHS)
         # Guesses crowd into the fastest few, so among a whole fifth they can go unseen.
         haste = both.centred(log_times * both.weights)[both.seen]
-        fastest = both.centred(shares)[both.seen][haste <= np.quantile(haste, 0.05)]
+        fastest = both.centred(shares)[both.seen][haste <= quantiles_of(haste, 0.05)]
         yield Statistic(FASTEST_SCORES, fastest.mean(), step=1 / len(fastest))
         # A factor that raises all scores alike leaves no trace in their residuals, but shows here.
         by_success = both.correlations(success[:, None] * both.weights, lateness)

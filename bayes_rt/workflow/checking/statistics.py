@@ -59,8 +59,13 @@ def means(name: str, values: np.ndarray, codes: np.ndarray, by: str, levels: Seq
     return Statistic(name, np.bincount(codes, values, len(levels)) / sizes, by, levels, 1 / sizes)
 
 
+def quantiles_of(values: np.ndarray, *shares: float) -> np.ndarray:
+    """As `np.quantile`, which on a few thousand values spends most of its time on other things."""
+    return np.interp(np.multiply(shares, len(values) - 1), np.arange(len(values)), np.sort(values))
+
+
 def fifths_of(values: np.ndarray) -> np.ndarray:
-    return (values > np.quantile(np.sort(values), (0.2, 0.4, 0.6, 0.8))[:, None]).sum(0, dtype=np.int8)
+    return (values > quantiles_of(values, 0.2, 0.4, 0.6, 0.8)[:, None]).sum(0, dtype=np.int8)
 
 
 def runs(parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
