@@ -1,6 +1,7 @@
 """What the builders of trial models share: from linear predictors and their priors to a PyMC model."""
 
 import functools
+import itertools
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -105,6 +106,15 @@ def _information(family: OutcomeFamily, column: int, outcomes: np.ndarray, *arra
     return seen * family.information(table[seen, column], functools.partial(design.residual_variance, seen))
 
 
+def _crude_effects(family: OutcomeFamily, outcomes: np.ndarray, *arrays: np.ndarray) -> np.ndarray:
+    """From effects of 0, the search for a mode can put all that differs between subjects down to noise."""
+    design, y = DesignArrays(*arrays), outcomes.reshape(len(outcomes), -1)[:, 0]
+    seen = y < design.censored_at
+    if not (seen.any() and np.isfinite(hints := family.hints(y[seen])).all()):
+        return np.zeros(design.term_starts[-1])
+    return design.crude_effects(seen, hints)
+
+
 def observe_trials(
     record: Record,
     builder: Callable[..., pm.Model],
@@ -170,7 +180,14 @@ def one_state_model(
             information[name] = Derive(functools.partial(_information, kind, column), "float64", 1)(
                 *held.values()
             )
-        return observe_trials(record, builder, predictors, values, information, **options)
+        crude = Derive(functools.partial(_crude_effects, outcome), "float64", 1)(*held.values())
+        ends = itertools.pairwise(DesignArrays.of(data).term_starts)
+        estimates = {
+            name: crude[slice(*own)] for name, own in zip(effect_names(data.groups), ends, strict=True)
+        }
+        return observe_trials(
+            record, builder, predictors, values, information, estimates=estimates, **options
+        )
 
 
 def _joined(coefficients: list[Any]) -> Any:

@@ -61,20 +61,26 @@ class DesignArrays(NamedTuple):
             totals[part] += self.group_predictors[:, term] * effects[..., self.group_places[:, term]]
         return dict(zip(names, totals, strict=True))
 
-    def residual_variance(self, rows: np.ndarray, values: np.ndarray) -> float:
-        """Roughly what the first predictor leaves of the values of some trials, if its effects are free."""
+    def _columns(self, rows: np.ndarray) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """The first predictor's matrices at some trials: of its coefficients, and of all effects."""
         terms = self.group_parts == 0
         weights, places = self.group_predictors[rows][:, terms], self.group_places[rows][:, terms]
         grouped = sparse.csr_array(
-            (weights.ravel(), places.ravel(), np.arange(len(values) + 1) * terms.sum()),
-            (len(values), self.term_starts[-1]),
+            (weights.ravel(), places.ravel(), np.arange(len(weights) + 1) * terms.sum()),
+            (len(weights), self.term_starts[-1]),
         )
-        matrix = sparse.hstack(
-            [sparse.csr_array(self.predictors[rows][:, self.predictor_parts == 0]), grouped]
-        )
-        norms = sparse.linalg.norm(matrix, axis=0)
-        left = sparse.linalg.lsqr(matrix * (1 / np.where(norms > 0, norms, 1)), values, iter_lim=50)[3] ** 2
-        spare = len(values) - np.count_nonzero(norms)
+        return sparse.csr_array(self.predictors[rows][:, self.predictor_parts == 0]), grouped
+
+    def crude_effects(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The first predictor's effects by least squares, on what its coefficients leave of some values."""
+        fixed, grouped = self._columns(rows)
+        return _least_squares(grouped, values - fixed @ _least_squares(fixed, values))
+
+    def residual_variance(self, rows: np.ndarray, values: np.ndarray) -> float:
+        """Roughly what the first predictor leaves of the values of some trials, if its effects are free."""
+        matrix = sparse.hstack(self._columns(rows))
+        left = np.sum((values - matrix @ _least_squares(matrix, values)) ** 2)
+        spare = len(values) - np.count_nonzero(abs(matrix).sum(0))
         variance = left / spare if spare >= _FEWEST_SPARE else values.var()
         return variance if variance > 1e-12 * (values**2).mean() else 1.0
 
@@ -97,3 +103,9 @@ class DesignArrays(NamedTuple):
 
 def _term_starts(sizes: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(np.repeat(sizes[:, 0], sizes[:, 1]))])
+
+
+def _least_squares(matrix: Any, values: np.ndarray) -> np.ndarray:
+    norms = sparse.linalg.norm(matrix, axis=0)
+    scale = 1 / np.where(norms > 0, norms, 1)
+    return scale * sparse.linalg.lsqr(matrix * scale, values, iter_lim=50)[0] if scale.size else scale

@@ -89,6 +89,9 @@ class OutcomeFamily(Protocol):
 
     def cdf(self, y: Any, p: Parameters) -> np.ndarray: ...
 
+    def hints(self, y: np.ndarray) -> np.ndarray:
+        """What each outcome alone suggests for its linear predictor, from which the sampler starts."""
+
     def information(self, y: np.ndarray, residual_variance: Callable[[np.ndarray], float]) -> float:
         """Roughly the precision with which one of these outcomes tells its linear predictor.
 
@@ -153,9 +156,11 @@ class Gaussian:
     def cdf(self, y: Any, p: Parameters) -> np.ndarray:
         return special.ndtr((self.linear(y, p) - p["location"]) / p["sigma"])
 
+    def hints(self, y: np.ndarray) -> np.ndarray:
+        return self.linear(y, {"shift": 0.7 * y.min() if "shift" in self.parameters else 0.0})
+
     def information(self, y: np.ndarray, residual_variance: Callable[[np.ndarray], float]) -> float:
-        shift = 0.7 * y.min() if "shift" in self.parameters else 0.0
-        return 1 / residual_variance(self.linear(y, {"shift": shift}))
+        return 1 / residual_variance(self.hints(y))
 
 
 @dataclass(frozen=True)
@@ -185,6 +190,9 @@ class Bernoulli:
 
     def cdf(self, y: Any, p: Parameters) -> np.ndarray:
         return np.where(y < 1, (y >= 0) * special.expit(-p["location"]), 1.0)
+
+    def hints(self, y: np.ndarray) -> np.ndarray:
+        return np.zeros(len(y))
 
     def information(self, y: np.ndarray, residual_variance: Callable[[np.ndarray], float]) -> float:
         return 0.8 * y.var() + 0.005

@@ -33,6 +33,9 @@ class Orbits:
     skew: Skew
     gaussian: Gaussian
     step: float = _FIRST_STEP
+    long: bool = (
+        False  # whether trajectories go up to twice as far, for directions that are wider than normal
+    )
 
     def _chains(
         self, starts: np.ndarray, draws: int, rng: np.random.Generator, cores: int, bar: tqdm | None
@@ -45,7 +48,7 @@ class Orbits:
         def run(
             chain: int, own: np.random.Generator, signals: np.ndarray
         ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-            angles = own.uniform(_SHORTEST, _LONGEST, draws)
+            angles = own.uniform(_SHORTEST, (1 + self.long) * _LONGEST, draws)
             steps = np.maximum(np.floor(angles / self.step + own.random(draws)), 1)
             start = rounded.to_standard(starts[chain])
             z, statistics = orbit_chain.run_chain(
@@ -54,6 +57,14 @@ class Orbits:
             return rounded.to_posterior(z), statistics
 
         return in_threads(run, len(starts), draws, rng, cores, bar)
+
+    def _fitted_to(self, rows: np.ndarray) -> "Orbits":
+        weight = max(5, self.density.size)
+        return replace(self, gaussian=fit_gaussian(rows, self.density.at(rows)[1], self.gaussian, weight))
+
+    def lengthened(self, draws: np.ndarray) -> "Orbits":
+        """With long trajectories, about the Gaussian of many draws of the posterior."""
+        return replace(self._fitted_to(self.skew.from_posterior(draws)), long=True)
 
     def tuned(
         self, starts: np.ndarray, warm_up: int, rng: np.random.Generator, cores: int, bar: tqdm | None
@@ -68,10 +79,8 @@ class Orbits:
             # A few draws seldom show the tails that need short steps, so a step grows with caution.
             growth **= 1 if growth < 1 else 0.5
             orbits = replace(orbits, step=float(np.clip(orbits.step * growth, _SHORTEST_STEP, _LONGEST_STEP)))
-            if share == max(_ROUNDS):
-                gradients = self.density.at(chains.rows)[1]
-                weight = max(5, self.density.size)
-                orbits = replace(orbits, gaussian=fit_gaussian(chains.rows, gradients, self.gaussian, weight))
+            if share == max(_ROUNDS) and not self.long:
+                orbits = orbits._fitted_to(chains.rows)
         return orbits, self.skew.to_posterior(points)
 
     def draw(

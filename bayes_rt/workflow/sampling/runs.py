@@ -273,6 +273,16 @@ def _restart(run: Run, target_accept: float, rng: np.random.Generator, bar: tqdm
     )
 
 
+def _lengthen(run: Run, orbits: Orbits, rng: np.random.Generator, bar: tqdm | None) -> Run:
+    """Treat the draws so far as warm-up for longer trajectories."""
+    settings, size = run.settings, run.posterior.size
+    points = run.mirror.fold(run.chains.points, orbits.gaussian.centre)
+    orbits = orbits.lengthened(points.reshape(-1, size)[spaced(len(run.chains.rows), max(1000, 4 * size))])
+    orbits, starts = orbits.tuned(points[:, -1], settings.tune or WARM_UP, rng, settings.cores, bar)
+    chains = orbits.draw(starts, settings.draws, rng, settings.cores, bar)
+    return replace(run, orbits=orbits, **_assess(run.posterior, chains, run.mirror))
+
+
 def _draws_wanted(run: Run) -> int:
     """How many more draws a chain should bring R-hat and the ESS within their bounds."""
     mixing, settings, drawn = run.mixing, run.settings, run.chains.points.shape[1]
@@ -296,9 +306,11 @@ def run_sampler(
         while run.diverged or not run.mixed:
             drawn = run.chains.points.shape[1]
             # Where so few of the draws count, better coordinates or longer trajectories gain more than draws.
-            few = run.mixing.ess < 0.1 * len(run.chains.rows)
+            few = run.mixing.ess < (0.02 if run.orbits and run.orbits.long else 0.1) * len(run.chains.rows)
             if run.diverged and higher and not run.split_between_modes:
                 run, rewhitened, retuned = _restart(run, higher.pop(0), rng, bar), True, True
+            elif few and run.orbits and not run.orbits.long and run.mixing.r_hat < _APART:
+                run = _lengthen(run, run.orbits, rng, bar)
             elif few and not (rewhitened or run.split_between_modes):
                 run, rewhitened = _restart(run, run.tuning.target_accept, rng, bar), True
             elif (
