@@ -18,7 +18,7 @@ import pandas as pd
 import pytensor.tensor as pt
 from measuring import HERE, in_new_process, timed
 from real_data import CROSSED
-from simulated import rating_scale, timed_test
+from simulated import rating_scale, simulated, timed_test
 
 import bayes_rt as brt
 
@@ -108,17 +108,21 @@ def timed_tests(clock, size, folder):
     fits = {
         name: clock(brt.sample, clock(getattr(brt, name), data), of=name, **SHORT) for name in ("hm", "bihm")
     }
-    for name, option in {
-        "times by score": {"times": "by_score"},
-        "rapid guessing": {"rapid_guessing": True},
-    }.items():
-        clock(brt.sample, brt.hm(data, **option), of=name, **SHORT)
+    clock(brt.sample, brt.hm(data, times="by_score"), of="times by score", **SHORT)
     clock(brt.save, fits["hm"], folder / "fit.nc", overwrite=True)
     clock(brt.load, folder / "fit.nc")
     clock(brt.dependence, fits["bihm"], fits["hm"])
     clock(brt.compare, fits, of="hm and bihm")
     for name, fit in fits.items():
         clock(brt.write_report, fit, folder / "report.html", of=f"of {name}", overwrite=True)
+
+
+def rapid_guesses(clock, size, folder):
+    design = brt.persons_by_items(persons=size.persons, items=size.items, time_unit="s")
+    truth = {"engagement_mean": 2.5, "engagement_speed": -1, "guess_Intercept": 0.8, "guess_sigma": 0.5}
+    truth |= {"item_mean": [0, 3], "item_sd": [1, 0.3], "time_sd": 0.45, "speed_sd": 0.3}
+    data = simulated(brt.hm(design, rapid_guessing=True), 1, **truth)[0]
+    clock(brt.sample, brt.hm(data, rapid_guessing=True), of="rapid guessing", **SHORT)
 
 
 def rated_tests(clock, size, folder):
@@ -188,6 +192,7 @@ def experiments(clock, size, folder):
     trials = clock(brt.simulate, build(size.subjects, None), EXPECTED, random_seed=1)
     model = clock(brt.mixed_model, CROSSED, trials, time_unit="ms")
     fit = clock(brt.sample, model, of="mixed_model", **SHORT)
+    clock(brt.predict, fit, trials)
     clock(brt.compare, {"one": fit}, of="a mixed model")
     clock(brt.write_report, fit, folder / "report.html", of="of mixed_model", overwrite=True)
     clock(brt.marginal_likelihood, model, random_seed=1)
@@ -213,7 +218,8 @@ def mixtures(clock, size, folder):
 
 
 PARTS = {
-    part.__name__: part for part in (timed_tests, rated_tests, programmes, experiments, accuracies, mixtures)
+    part.__name__: part
+    for part in (timed_tests, rapid_guesses, rated_tests, programmes, experiments, accuracies, mixtures)
 }
 
 

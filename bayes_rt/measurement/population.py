@@ -43,7 +43,7 @@ def population_table(fit: xr.DataTree, prob: float = DEFAULT_PROB) -> pd.DataFra
 
     Examples
     --------
-    >>> population_table(fit).loc["ability_speed_corr", ["lower", "upper"]]  # doctest: +SKIP
+    >>> lower, upper = population_table(hm_fit).loc["ability_speed_corr", ["lower", "upper"]]
     """
     interval_ends(prob)
     rows = {name: _describe(draws, prob) for name, draws in population_draws(fit)}

@@ -42,7 +42,7 @@ def one_scale(fit: xr.DataTree, scale: str) -> xr.DataTree:
 
     Examples
     --------
-    >>> score_table(one_scale(fit, "reading"))  # doctest: +SKIP
+    >>> conversion = brt.score_table(one_scale(scales_fit, "reading"))
     """
     if not (names := scale_names(fit)):
         raise ValueError("one_scale needs the fit of a model with scales=.")
@@ -54,8 +54,6 @@ def one_scale(fit: xr.DataTree, scale: str) -> xr.DataTree:
         "scales": None,
         "split_items": [i for i in record.options["split_items"] if i in items],
     }
-    if not (data.n_categories == 2).any():
-        options.pop("guessing", None)
     record = replace(record, options=options, data=data, priors={})
     alone = item_model_of(record)
     by_item, by_step = locate_items(alone.columns.items, joint.columns.items, joint.columns.n_categories)

@@ -130,7 +130,7 @@ def hm(
     responses, covariates = read_test(data, covariates, timed=True)
     options: dict[str, Any] = {
         "scores": score_model_named(scores),
-        "guessing": guessing_level(guessing),
+        "guessing": guessing_level(guessing, responses.n_categories),
         **time_options(
             responses, times, time_outs, persons, rapid_guessing=rapid_guessing, skewed_times=skewed_times
         ),

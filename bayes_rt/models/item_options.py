@@ -62,14 +62,15 @@ def stated_items(known: ItemTable | None) -> dict[str, list[Any]] | None:
 def with_guessing(scores: ScorePart, guessing: bool | float) -> ScorePart:
     """The score part, with lower asymptotes if `guessing=` or a fixed item asks for them."""
     items = scores.items
-    if guessing is not False and not (items.n_categories == 2).any():
-        raise ValueError("guessing= is for right/wrong items, and every item here has more categories.")
     fixed = items.known is not None and items.known.guessing.any()
-    return Guessing(items, scores, guessing) if fixed or guessing is not False else scores
+    asked = guessing is not False and (items.n_categories == 2).any()
+    return Guessing(items, scores, guessing) if fixed or asked else scores
 
 
-def guessing_level(guessing: Any) -> bool | float:
+def guessing_level(guessing: object, n_categories: np.ndarray) -> bool | float:
     """The value of `guessing=`, as a fit can store it."""
+    if guessing is not False and guessing is not np.False_ and not (n_categories == 2).any():
+        raise ValueError("guessing= is for right/wrong items, and every item here has more categories.")
     if isinstance(guessing, bool | np.bool_):
         return bool(guessing)
     if not (isinstance(guessing, int | float | np.number) and 0 <= guessing < 1):

@@ -162,7 +162,7 @@ def gpcm(
     ``guessing=True`` makes the right/wrong items 3PL items, with lower asymptotes `guessing` that are pooled
     on the logit scale (`guessing_mean`, `guessing_sd`). A number, such as 0.25, fixes them all.
     """
-    level = guessing_level(guessing)
+    level = guessing_level(guessing, read_test(data, None, timed=False)[0].n_categories)
     title = "generalised partial credit model" if level is False else "three-parameter logistic model"
     return _score_model(
         gpcm,

@@ -98,7 +98,7 @@ def plot_check(check: PredictiveCheck, *, statistics: str | Sequence[str] | None
 
     Examples
     --------
-    >>> plot_check(brt.posterior_check(fit), statistics="proportion correct")  # doctest: +SKIP
+    >>> figure = plot_check(brt.posterior_check(hm_fit), statistics="proportion correct")
     """
     if not isinstance(check, PredictiveCheck):
         raise TypeError(f"Expected the result of prior_check or posterior_check, not {type(check).__name__}.")
@@ -170,7 +170,7 @@ def plot_comparison(table: pd.DataFrame) -> Figure:
 
     Examples
     --------
-    >>> plot_comparison(brt.compare({"hm": fit, "bihm": other}))  # doctest: +SKIP
+    >>> figure = plot_comparison(brt.compare({"hm": hm_fit, "bihm": bihm_fit}))
     """
     style.check_table(table, ["elpd_diff", "dse", "unit"], "compare")
     figure = style.canvas(0.4 * len(table) + 1.1, 7)
@@ -251,7 +251,8 @@ def plot_sensitivity(result: pd.DataFrame | PriorSensitivity, *, threshold: floa
 
     Examples
     --------
-    >>> plot_sensitivity(brt.sensitivity(model, {"x": 0}, vary={"x": priors}))  # doctest: +SKIP
+    >>> priors = [brt.Prior("Normal", sigma=width) for width in (0.05, 0.1, 0.3)]
+    >>> figure = plot_sensitivity(brt.sensitivity(model, {"x": 0}, vary={"x": priors}, random_seed=1))
     """
     if isinstance(result, PriorSensitivity):
         return _power_scaling(result)

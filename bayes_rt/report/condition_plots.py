@@ -135,7 +135,7 @@ def plot_conditions(
 
     Examples
     --------
-    >>> plot_conditions(fit, ["a", "b"], statistic="median")  # doctest: +SKIP
+    >>> figure = plot_conditions(factorial_fit, ["a", "b"], statistic="median")
     """
     shown, data = quantities_of(fit), read_record(fit).data
     if statistic is not None or outcome is not None:

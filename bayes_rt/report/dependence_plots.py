@@ -148,7 +148,7 @@ def plot_dependence(
 
     Examples
     --------
-    >>> plot_dependence(bihm_fit, hm_fit, views=["loadings", "residuals"])  # doctest: +SKIP
+    >>> figure = plot_dependence(bihm_fit, hm_fit, views=["loadings", "residuals"])
     """
     names = list(VIEWS) if views is None else as_list(views)
     style.check_size(len(names), len(VIEWS), "views", "views")

@@ -90,7 +90,7 @@ def plot_mixture(
 
     Examples
     --------
-    >>> plot_mixture(fit, by="subj")  # doctest: +SKIP
+    >>> figure = plot_mixture(mixture_fit, by="subj")
     """
     record = mixture_record(fit)
     data = record.data
@@ -181,8 +181,8 @@ def plot_effects(
 
     Examples
     --------
-    >>> plot_effects(fit, parameters=["x", "effect_in_ms"])  # doctest: +SKIP
-    >>> plot_effects(brt.group_effects(fit))  # doctest: +SKIP
+    >>> figure = plot_effects(mixed_fit, parameters=["x", "effect_in_ms"])
+    >>> figure = plot_effects(brt.group_effects(mixed_fit))
     """
     if isinstance(source, pd.DataFrame):
         if parameters is not None:

@@ -58,7 +58,7 @@ def write_report(
 
     Examples
     --------
-    >>> write_report(fit, "report.html", title="Spring pilot")  # doctest: +SKIP
+    >>> write_report(hm_fit, "report.html", title="Spring pilot")
     """
     if not isinstance(source, xr.DataTree | Calibration | FactorCalibration | Plan | SequentialPlan):
         raise TypeError(

@@ -120,7 +120,7 @@ def dependence(
 
     Examples
     --------
-    >>> dependence(bihm_fit, hm_fit).items[["kind", "time_accuracy_corr"]]  # doctest: +SKIP
+    >>> kinds = dependence(bihm_fit, hm_fit).items[["kind", "time_accuracy_corr"]]
     """
     interval_ends(prob)
     whole_number("bins", bins, 1)

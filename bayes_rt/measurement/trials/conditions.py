@@ -222,7 +222,7 @@ def condition_means(
 
     Examples
     --------
-    >>> condition_means(fit, by=["a", "b"], statistic="mean")  # doctest: +SKIP
+    >>> cells = condition_means(factorial_fit, by=["a", "b"], statistic="mean")
     """
     interval_ends(prob)
     quantity, data = quantity_of(fit, outcome, statistic), read_record(fit).data
@@ -267,8 +267,8 @@ def contrast(
 
     Examples
     --------
-    >>> contrast(fit, "a", within="b")  # doctest: +SKIP
-    >>> contrast(fit, ["a", "b"])  # doctest: +SKIP
+    >>> simple_effects = contrast(factorial_fit, "a", within="b")
+    >>> interaction = contrast(factorial_fit, ["a", "b"])
     """
     interval_ends(prob)
     quantity, data = quantity_of(fit, outcome, statistic), read_record(fit).data

@@ -82,7 +82,7 @@ def predict(
 
     Examples
     --------
-    >>> predict(fit, pd.DataFrame({"x": [-0.5, 0.5], "subj": "someone new"}))  # doctest: +SKIP
+    >>> predicted = predict(mixed_fit, pd.DataFrame({"x": [-0.5, 0.5], "subj": "someone new"}))
     """
     ends, quantity = interval_ends(prob), quantity_of(fit, outcome, statistic)
     rows = checked_frame(trials.frame if isinstance(trials, Design) else trials)

@@ -80,7 +80,7 @@ def guess_probabilities(fit: xr.DataTree, *, max_draws: int | None = 1000) -> pd
 
     Examples
     --------
-    >>> guess_probabilities(fit).query("p_guess > 0.5")  # doctest: +SKIP
+    >>> guesses = guess_probabilities(mixture_fit).query("p_guess > 0.5")
     """
     frame, _, guesses = _guesses(fit, max_draws, np.random.default_rng(0))
     if taken := [name for name in ("p_guess", "p_guess_sd") if name in frame]:
@@ -134,7 +134,8 @@ def guessing_rates(
 
     Examples
     --------
-    >>> guessing_rates(fit, by=["subj", "x"])  # doctest: +SKIP
+    >>> len(guessing_rates(mixture_fit, by=["subj", "x"]))  # 8 subjects in two conditions
+    16
     """
     interval_ends(prob)
     rng = np.random.default_rng(random_seed)
@@ -185,7 +186,7 @@ def group_effect_draws(
 
     Examples
     --------
-    >>> (group_effect_draws(fit)["subj_x"] > 0).mean("sample")  # doctest: +SKIP
+    >>> above_average = (group_effect_draws(mixed_fit)["subj_x"] > 0).mean("sample")
     """
     check_max_draws(max_draws)
     record, posterior = read_record(fit), fit["posterior"].to_dataset()
@@ -236,7 +237,7 @@ def group_effects(
 
     Examples
     --------
-    >>> group_effects(fit).query("factor == 'subj' and term == 'x'")  # doctest: +SKIP
+    >>> slopes = group_effects(mixed_fit).query("factor == 'subj' and term == 'x'")
     """
     interval_ends(prob)
     draws = iter(group_effect_draws(fit, max_draws=max_draws, random_seed=random_seed).values())

@@ -1,11 +1,13 @@
 """The coordinates in which slopes and difficulties are sampled. They change the speed, not the posterior."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 
 from ...backend.pytensor_ops import Derive
+from .items import Items
 
 SLOPE_KNEE = 0.45
 # The variance of the normal ogive that is nearest to the logistic curve.
@@ -35,15 +37,23 @@ def _crude_moments(responses: np.ndarray) -> np.ndarray:
 
 
 def _crude_floors(responses: np.ndarray) -> np.ndarray:
-    share, _, counts = _crude_moments(responses)
+    share, _, counts = _crude_moments(responses[..., 0] if responses.ndim == 3 else responses)
     floor = np.minimum(0.7 * share, 0.2)
     # Only persons who cannot solve an item show its floor. The rule is fitted to 3PL posteriors.
     return np.stack([np.log(floor / (1 - floor)), 0.04 * counts * (1 - share) ** 3])
 
 
-def crude_floors(responses: Any, columns: np.ndarray) -> list[Any]:
-    """An estimate of the logit of these columns' floors, and its precision."""
-    crude = Derive(_crude_floors, "float64", 2)(responses)[:, columns]
+def free_columns(observed: Mapping[str, Any], items: Items) -> np.ndarray | None:
+    """The free items' columns of responses, if each item is one column."""
+    one_each = len(observed["n_categories"].get_value()) == len(items.labels)
+    return np.flatnonzero(items.is_free) if one_each else None
+
+
+def crude_floors(observed: Mapping[str, Any], items: Items, chosen: np.ndarray) -> list[Any]:
+    """For some of the free items, an estimate of the floor's logit and its precision, where there is one."""
+    if (columns := free_columns(observed, items)) is None:
+        return []
+    crude = Derive(_crude_floors, "float64", 2)(observed["responses"])[:, columns[chosen]]
     return [crude[0], crude[1]]
 
 

@@ -79,23 +79,18 @@ class Guessing(ScorePart):
         return self.base.idle(priors) | dict.fromkeys(replaced, "A prior for guessing replaces its pooling")
 
     def variables(self, priors: PriorTable, observed: Mapping[str, Any]) -> Graphs:
-        guessed = self._is_guessed
-        guessing = pt.zeros(len(guessed))
+        guessed, guessing = self._is_guessed, pt.zeros(len(self.items.free))
         if guessed.any():
             labels = np.array(self.items.free)[guessed].tolist()
-            levels = _levels(
-                priors,
-                self.items.dim() if guessed.all() else add_dim("guessed_item", labels),
-                crude_floors(observed["responses"], np.flatnonzero(self.items.is_free)[guessed]),
-            )
-            guessing = (
-                levels if guessed.all() else guessing[pytensor.shared(np.flatnonzero(guessed))].set(levels)
-            )
+            dim = self.items.dim() if guessed.all() else add_dim("guessed_item", labels)
+            levels = _levels(priors, dim, crude_floors(observed, self.items, guessed))
+            places = pytensor.shared(np.flatnonzero(guessed))
+            guessing = levels if guessed.all() else guessing[places].set(levels)
             observed = {**observed, "floor": guessing}
         return self.base.variables(priors, observed) | self.items.with_known({"guessing": guessing})
 
 
-def _levels(priors: PriorTable, dim: str, crude) -> pt.TensorVariable:
+def _levels(priors: PriorTable, dim: str, crude: list[Any]) -> pt.TensorVariable:
     if "guessing" in priors:
         return parameter(priors, "guessing", dim, PROBABILITY, closed=True)
     mean, sd = parameter(priors, "guessing_mean"), parameter(priors, "guessing_sd", None, POSITIVE)

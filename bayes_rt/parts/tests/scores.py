@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 
 from ...priors import Prior, PriorTable
 from ..variables import POSITIVE, SAMPLED_AS, increasing, named, parameter, relative
-from .coordinates import SLOPE_KNEE, AboveFloor, per_intercept
+from .coordinates import SLOPE_KNEE, AboveFloor, free_columns, per_intercept
 from .items import Items, add_dim, per_step, step_labels
 from .part import Assumption, Graphs, Part
 from .response_functions import ADJACENT, GRADED, LogisticSteps, ResponseFunction
@@ -131,10 +131,10 @@ class Steps(ScorePart):
 
     def _floors(self, observed: Mapping[str, Any]) -> AboveFloor | None:
         """Coordinates for the free items, if another part gives them a `floor` and each is one column."""
-        one_each = len(observed["n_categories"].get_value()) == len(self.items.labels)
-        if "floor" not in observed or not (one_each and self.model.slopes):
+        columns = free_columns(observed, self.items)
+        if "floor" not in observed or columns is None or not self.model.slopes:
             return None
-        return AboveFloor(observed["responses"], np.flatnonzero(self.items.is_free), observed["floor"])
+        return AboveFloor(observed["responses"], columns, observed["floor"])
 
     def slopes(self, priors: PriorTable) -> pt.TensorVariable:
         return self.items.parameter(priors, "discrimination", POSITIVE, knee=SLOPE_KNEE)

@@ -113,8 +113,9 @@ def posterior_check(
     Examples
     --------
     >>> import bayes_rt as brt
-    >>> check = brt.posterior_check(fit, random_seed=1)  # doctest: +SKIP
-    >>> check.table[check.table["misfit"]]  # doctest: +SKIP
+    >>> check = brt.posterior_check(hm_fit, random_seed=1)
+    >>> check.passed, len(check.table[check.table["misfit"]])
+    (True, 0)
     """
     n_simulations = whole_number("n_simulations", n_simulations, least=round(1 / FALSE_ALARM_RATE))
     interval_ends(prob)

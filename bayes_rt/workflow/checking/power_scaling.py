@@ -208,7 +208,7 @@ def prior_sensitivity(
     Examples
     --------
     >>> import bayes_rt as brt
-    >>> brt.prior_sensitivity(fit).table.nlargest(5, "prior")  # doctest: +SKIP
+    >>> most_sensitive = brt.prior_sensitivity(hm_fit).table.nlargest(5, "prior")
     """
     model = model_of(fit, model)
     if not 0 < threshold < math.inf:

@@ -217,8 +217,7 @@ def marginal_likelihood(
 
     Examples
     --------
-    >>> marginal_likelihood(model, random_seed=1).log_value  # doctest: +SKIP
-    -3782.37
+    >>> log_evidence = marginal_likelihood(model, random_seed=1).log_value
     """
     check_choice("method", method, [name for name in METHODS if name != "conditional"])
     settings = evidence_settings(mcse, draws, max_draws, cores)
@@ -271,7 +270,7 @@ def bayes_factor(
 
     Examples
     --------
-    >>> print(bayes_factor(model, {"x": 0}, random_seed=1).statement)  # doctest: +SKIP
+    >>> sentence = bayes_factor(model, {"x": 0}, random_seed=1).statement
     """
     check_choice("method", method, METHODS)
     settings = evidence_settings(mcse, draws, max_draws, cores)

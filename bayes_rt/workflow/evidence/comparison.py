@@ -186,7 +186,7 @@ def compare(
     Examples
     --------
     >>> import bayes_rt as brt
-    >>> brt.compare({"hm": brt.sample(brt.hm(data)), "bihm": brt.sample(brt.bihm(data))})  # doctest: +SKIP
+    >>> differences = brt.compare({"hm": hm_fit, "bihm": bihm_fit})[["elpd_diff", "dse"]]
     """
     if not isinstance(fits, Mapping) or isinstance(fits, xr.DataTree) or not fits:
         raise TypeError('compare takes a dict of fits by name, such as {"hm": fit, "bihm": other}.')

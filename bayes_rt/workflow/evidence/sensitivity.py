@@ -221,7 +221,7 @@ def sensitivity(
     Examples
     --------
     >>> widths = [Prior("Normal", mu=0, sigma=sigma) for sigma in (0.01, 0.03, 0.1, 0.3)]
-    >>> sensitivity(model, null={"x": 0}, vary={"x": widths}, random_seed=1)  # doctest: +SKIP
+    >>> curve = sensitivity(model, null={"x": 0}, vary={"x": widths}, random_seed=1)
     """
     grid = _grid(vary)
     settings = evidence_settings(mcse, draws, max_draws, cores)

@@ -138,8 +138,8 @@ def sample(
     Examples
     --------
     >>> import bayes_rt as brt
-    >>> fit = brt.sample(brt.hm(data), random_seed=1)  # doctest: +SKIP
-    >>> brt.verdict(fit).converged  # doctest: +SKIP
+    >>> fit = brt.sample(brt.hm(data), random_seed=1)
+    >>> brt.verdict(fit).converged
     True
     """
     if target_accept is not None:
