@@ -107,8 +107,8 @@ def person_measure(data: Responses, splits: Sequence[Split]) -> Measure:
     cells = [(split, of_cells(split, scored[0]), of_cells(split, timed[0])) for split in splits]
 
     def measure(outcomes: Responses) -> Iterator[Statistic]:
-        shares = outcomes.scores[scored] / (data.n_categories - 1)[scored[1]]
         for split, of_scores, of_times in cells:
+            shares = outcomes.scores[scored] / (data.n_categories - 1)[scored[1]]
             yield from shares_by("mean share of the top score", shares, of_scores)
             yield from values_by("sum score", np.maximum(outcomes.scores, 0).sum(1), split, step=1)
             if outcomes.times is not None:

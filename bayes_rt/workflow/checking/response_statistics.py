@@ -32,22 +32,32 @@ _MOST_SCORE_BINS = 41
 _FIFTH, _MIDDLE = 0.84, 0.52
 
 
+def _sums(table: np.ndarray, axis: int) -> np.ndarray:
+    """As a product, since NumPy is several times slower to sum a table of many short rows."""
+    ones = np.ones(table.shape[axis])
+    return table @ ones if axis else ones @ table
+
+
 class _Cells:
     """The cells of a table of persons by items that count. Tables passed in and out are 0 in the others."""
 
     def __init__(self, seen: np.ndarray) -> None:
         self.seen, self.weights = seen, seen.astype(float)
-        self.per_item, self.per_person = seen.sum(0), seen.sum(1)
+        self.per_item, self.per_person, self.complete = seen.sum(0), seen.sum(1), bool(seen.all())
+
+    def kept(self, values: np.ndarray) -> np.ndarray:
+        """Values that broadcast against the table, with 0 in the cells that do not count."""
+        return values if self.complete else values * self.weights
 
     def centred(self, values: np.ndarray) -> np.ndarray:
         """Deviations from each item's mean."""
-        return values - self.weights * (values.sum(0) / np.maximum(self.per_item, 1))
+        return values - self.kept(_sums(values, 0) / np.maximum(self.per_item, 1))
 
     def by_person(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each person's mean deviation from the items' means, and the residuals from both."""
         centred = self.centred(values)
-        averages = centred.sum(1) / np.maximum(self.per_person, 1)
-        return averages, centred - self.weights * averages[:, None]
+        averages = _sums(centred, 1) / np.maximum(self.per_person, 1)
+        return averages, centred - self.kept(averages[:, None])
 
     def correlations(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Between the matching columns of two tables."""
@@ -69,14 +79,15 @@ def _guessing_statistics(right: np.ndarray, rest: np.ndarray, seen: np.ndarray) 
 
     A model without that floor meets it half way with a flatter curve, so the bend is the sharper test.
     """
-    centred = _Cells(seen).centred(rest * seen)
-    z = centred / np.sqrt((centred**2).sum(0) / seen.sum(0))
-    sets = np.array([z < -_FIFTH, np.abs(z) < _MIDDLE, z > _FIFTH]) & seen
-    hits, sizes = (sets * right).sum(1), sets.sum(1)
+    cells = _Cells(seen)
+    centred = cells.centred(cells.kept(rest))
+    z = centred / np.sqrt(_sums(centred**2, 0) / cells.per_item)
+    sets = np.array([z < -_FIFTH, np.abs(z) < _MIDDLE, z > _FIFTH]) * cells.weights
+    hits, sizes = np.ones(len(z)) @ (sets * right), np.ones(len(z)) @ sets
     yield Statistic(WEAKEST_ON_HARD, hits[0].sum() / sizes[0].sum(), step=1 / max(sizes[0].sum(), 1))
     log_odds, weights = (
         np.log((hits + 0.5) / (sizes - hits + 0.5)),
-        hits.sum(0) * (1 - hits.sum(0) / seen.sum(0)),
+        hits.sum(0) * (1 - hits.sum(0) / cells.per_item),
     )
     yield Statistic(BEND_ON_HARD, [1, -2, 1] @ log_odds @ weights / weights.sum())
 
@@ -85,17 +96,18 @@ def _score_statistics(data: Responses, cells: _Cells, paired: _Cells) -> Iterato
     seen, top, items = cells.seen, data.n_categories - 1, data.items
     name = "proportion correct" if (top == 1).all() else "share of the top score"
     counts = cells.per_item
-    shares = np.maximum(data.scores, 0) / top
-    yield Statistic(name, shares.sum() / counts.sum(), step=1 / counts.sum())
-    yield Statistic(name, shares.sum(0) / counts, "item", items, 1 / counts)
+    scores = np.maximum(data.scores, 0).astype(float)
+    shares, totals = scores / top, _sums(scores, 0) / top
+    yield Statistic(name, totals.sum() / counts.sum(), step=1 / counts.sum())
+    yield Statistic(name, totals / counts, "item", items, 1 / counts)
     if graded := [(j, k) for j in np.flatnonzero(top > 1) for k in range(top[j] + 1)]:
         codes, sizes = data.score_codes, counts[[j for j, _ in graded]]
         used = np.array([np.count_nonzero(data.scores[:, j] == k) for j, k in graded])
         labels = [f"{items[j]}: {codes[j][k]}" for j, k in graded]
         yield Statistic("category share", used / sizes, "item and category", labels, 1 / sizes)
 
-    present, highest = seen.any(1), int((seen @ top).max())
-    sums = np.maximum(data.scores, 0).sum(1)[present]
+    present, highest = cells.per_person > 0, int((cells.weights @ top).max())
+    sums = _sums(scores, 1).astype(int)[present]
     width = highest // _MOST_SCORE_BINS + 1
     labels = [
         f"{low}" if width == 1 else f"{low} to {min(low + width - 1, highest)}"
@@ -105,18 +117,19 @@ def _score_statistics(data: Responses, cells: _Cells, paired: _Cells) -> Iterato
     yield Statistic("share of persons", in_bins / len(sums), "sum score", labels, 1 / len(sums))
     yield Statistic("SD of sum scores", sums.std(), step=1 / len(sums))
     # The rest score is a person's mean on the other items, less those items' means.
-    deviations = cells.centred(np.maximum(data.scores, 0))
-    rest = (deviations.sum(1, keepdims=True) - deviations) / np.maximum(cells.per_person - 1, 1)[:, None]
-    with_rest = paired.correlations(shares * paired.weights, rest * paired.weights)
+    deviations = cells.centred(scores)
+    rest = (_sums(deviations, 1)[:, None] - deviations) / np.maximum(cells.per_person - 1, 1)[:, None]
+    with_rest = paired.correlations(paired.kept(shares), paired.kept(rest))
     yield Statistic("item-rest correlation", with_rest, "item", items)
     if (right_wrong := np.flatnonzero((top == 1) & (paired.per_item > 0))).size > 2:
-        easiness = shares.sum(0)[right_wrong] / counts[right_wrong]
+        easiness = totals[right_wrong] / counts[right_wrong]
         hard = right_wrong[np.argsort(easiness)[: -(-len(right_wrong) // 3)]]
         yield from _guessing_statistics(shares[:, hard], rest[:, hard], paired.seen[:, hard])
     if 2 < len(items) <= MOST_LEVELS:
         residuals = cells.by_person(shares)[1]
-        residuals /= np.maximum(np.linalg.norm(residuals, axis=0), 1e-12)
-        pairs = residuals.T @ residuals - 2 * np.eye(len(items))
+        products = residuals.T @ residuals
+        norms = np.maximum(np.sqrt(np.diag(products)), 1e-12)
+        pairs = products / np.outer(norms, norms) - 2 * np.eye(len(items))
         yield Statistic("largest residual correlation with another item", pairs.max(0), "item", items)
     if data.groups is not None:
         person, item = np.nonzero(seen)
@@ -143,9 +156,9 @@ def _time_statistics(data: Responses, times: np.ndarray, cells: _Cells, both: _C
     slowness = cells.by_person(log_times)[0]
     yield Statistic("SD of persons' mean log time", slowness[cells.per_person > 0].std())
     if len(items) > 1 and (present := both.per_person > 0).any():
-        shares = data.scores / (data.n_categories - 1) * both.weights
+        shares = both.kept(data.scores / (data.n_categories - 1))
         success, scores = both.by_person(shares)
-        lateness = both.by_person(log_times * both.weights)[1]
+        lateness = both.by_person(both.kept(log_times))[1]
         overall = _correlation(success[present], slowness[present])
         yield Statistic("correlation of persons' mean score and mean log time", overall)
         yield Statistic(TIME_ACCURACY, _correlation(scores[both.seen], lateness[both.seen]))
@@ -153,7 +166,7 @@ def _time_statistics(data: Responses, times: np.ndarray, cells: _Cells, both: _C
         fifths = fifths_of(lateness[both.seen])
         yield means(SCORE_BY_TIME, shares[both.seen], fifths, "fifth of responses", FIFTHS)
         # Guesses crowd into the fastest few, so among a whole fifth they can go unseen.
-        haste = both.centred(log_times * both.weights)[both.seen]
+        haste = both.centred(both.kept(log_times))[both.seen]
         fastest = both.centred(shares)[both.seen][haste <= quantiles_of(haste, 0.05)]
         yield Statistic(FASTEST_SCORES, fastest.mean(), step=1 / len(fastest))
         # A factor that raises all scores alike leaves no trace in their residuals, but shows here.

@@ -3,14 +3,15 @@
 import numpy as np
 
 from ...models.record import spaced
-from .geometry import Gaussian
+from .geometry import Mode
 from .posterior import Posterior
 
 _PROBES = 12
 # The most by which a finer grid may move the log densities of some draws against each other.
 _TOLERANCE = 0.02
-# The most by which a coarser one may move any. Such a grid pays only for a density that reads many bytes.
-_COARSE_TOLERANCE, _MANY_BYTES = 0.004, 300_000
+# The most by which a coarser one may move any.
+_COARSE_TOLERANCE = 0.004
+_MANY_BYTES = 250_000
 
 
 def _with_nodes_times(posterior: Posterior, factor: float) -> Posterior:
@@ -19,13 +20,19 @@ def _with_nodes_times(posterior: Posterior, factor: float) -> Posterior:
     return posterior.with_data({name: factor * resolution})
 
 
-def coarsest(posterior: Posterior, gaussian: Gaussian, rng: np.random.Generator) -> Posterior:
-    """The posterior on the coarsest grid that gives the same density at draws somewhat wider than its own."""
+def probes(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> np.ndarray | None:
+    """Points about the mode at which to judge the grid before any draw, if drawing is costly."""
     if posterior.compiled.recipe.resolution is None or posterior.bytes_read < _MANY_BYTES:
-        return posterior
-    points = gaussian.to_posterior(1.2 * rng.standard_normal((_PROBES, posterior.size)))
+        return None
+    points = mode.gaussian.to_posterior(1.1 * rng.standard_normal((2 * _PROBES, posterior.size)))
+    plausible = points[posterior.at(points)[0] > mode.log_density - 2 * posterior.size - 10]
+    return plausible[:_PROBES] if len(plausible) >= _PROBES else None
+
+
+def coarsest(posterior: Posterior, points: np.ndarray) -> Posterior:
+    """The posterior on the coarsest grid that gives the same density at some points."""
     values = posterior.at(points)[0]
-    for factor in (0.5, 0.62, 0.75) if np.isfinite(values).all() else ():
+    for factor in (0.5, 0.62, 0.75):
         coarser = _with_nodes_times(posterior, factor)
         if np.abs(coarser.at(points)[0] - values).max() < _COARSE_TOLERANCE:
             return coarser

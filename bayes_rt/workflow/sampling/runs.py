@@ -28,7 +28,7 @@ from .geometry import (
 from .nuts import Tuning, run_chains
 from .orbits import WARM_UP, Orbits
 from .posterior import Posterior
-from .resolution import coarsest, finer
+from .resolution import coarsest, finer, probes
 from .skew import Skew
 
 _WHITENED_WARM_UP, _ORDINARY_WARM_UP = 150, 1000
@@ -206,7 +206,7 @@ def _first_run(
     settings: Settings,
     rng: np.random.Generator,
     bar: tqdm | None,
-    coarsen: bool = False,
+    refined: bool = False,
 ) -> Run:
     recipe, mirror = posterior.compiled.recipe, Mirror.of(posterior, rng)
     stated = [{}] if recipe.family is None else recipe.family.starts(data)
@@ -214,8 +214,11 @@ def _first_run(
         find_modes(posterior, stated, mirror, rng) if recipe.has_mode and posterior.size <= MAX_DENSE else []
     )
     heavy, tuning = rivals(modes), _full_tuning(settings, posterior.size, bool(modes))
-    if coarsen and len(heavy) == 1:
-        posterior = coarsest(posterior, heavy[0].gaussian, rng)
+    if len(heavy) == 1 and (points := probes(posterior, heavy[0], rng)) is not None:
+        coarse = posterior if refined else coarsest(posterior, points)
+        if coarse is posterior and (better := finer(posterior, points)) is not None:
+            return _first_run(better, data, settings, rng, bar, refined=True)
+        posterior = coarse
     gaussians: Sequence[Any] = [None] * settings.chains
     if modes:
         assigned = [heavy[chain % len(heavy)] for chain in range(max(settings.chains, min(len(heavy), 2)))]
@@ -241,6 +244,7 @@ def _first_run(
         orbits, starts = orbits.tuned(starts, settings.tune or WARM_UP, rng, settings.cores, bar)
         chains = orbits.draw(starts, settings.draws, rng, settings.cores, bar)
     found: dict[str, Any] = {"gaussians": gaussians, "mirror": mirror, "modes": modes, "orbits": orbits}
+    found["notes"] = ("The integration grid was refined.",) * refined
     return Run(posterior, settings=settings, tuning=tuning, **found, **_assess(posterior, chains, mirror))
 
 
@@ -297,10 +301,9 @@ def run_sampler(
 ) -> Run:
     """Sample a posterior whose model's own data, if a builder made it, are `data`."""
     with one_blas_thread():
-        run = _first_run(posterior, data, settings, rng, bar, coarsen=True)
-        while (refined := finer(run.posterior, run.chains.rows)) is not None:
-            run = _first_run(refined, data, settings, rng, bar)
-            run = replace(run, notes=("The integration grid was refined.",))
+        run = _first_run(posterior, data, settings, rng, bar)
+        while (better := finer(run.posterior, run.chains.rows)) is not None:
+            run = _first_run(better, data, settings, rng, bar, refined=True)
         higher = [rate for rate in _RETUNED_ACCEPTANCE if rate > run.tuning.target_accept]
         rewhitened = retuned = False
         while run.diverged or not run.mixed:
