@@ -145,6 +145,12 @@ def _curvature(
     return Gaussian(point, np.ascontiguousarray(upper.T * np.sign(np.diag(upper)))), bool(is_mode)
 
 
+def about(posterior: Posterior, point: np.ndarray, rough: Gaussian) -> Gaussian:
+    """The Gaussian with the posterior's curvature at a point that need not be a mode, or failing that `rough`."""
+    shape = _curvature(posterior, point, rough)
+    return rough if shape is None else shape[0]
+
+
 def _is_typical(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> bool:
     """Whether the density falls away from a mode at all as its Gaussian says; on a boundary it does not."""
     z = 0.5 * rng.standard_normal((9, posterior.size))

@@ -18,6 +18,7 @@ from .geometry import (
     Gaussian,
     Mirror,
     Mode,
+    about,
     find_modes,
     fit_gaussian,
     misfit,
@@ -45,6 +46,7 @@ _NEARLY_NORMAL = 1.0
 _CONTINUED_WARM_UP = 50
 # With many parameters, longer steps diverge in some tail.
 _MANY, _SHORT_STEP = 60, 0.7
+_VERY_MANY = 300
 
 
 @dataclass(frozen=True)
@@ -200,6 +202,25 @@ def _pilot(
     return points[:, -1], [better[gaussian] for gaussian in gaussians]
 
 
+def _brief_pilot(
+    posterior: Posterior,
+    starts: np.ndarray,
+    mode: Mode,
+    mirror: Mirror,
+    tuning: Tuning,
+    rng: np.random.Generator,
+    cores: int,
+) -> tuple[np.ndarray, Gaussian]:
+    """Where very short chains end, and the curvature at their mean.
+
+    With many sampled effects the mode lies far from the mean, and a pilot's draws would have to be as many.
+    """
+    short = replace(tuning, warm_up=_PILOT_WARM_UP // 2, max_depth=_PILOT_DEPTH)
+    chains = run_chains(posterior, starts, [mode.gaussian] * len(starts), short, 25, rng, cores, None)
+    points = mirror.fold(chains.points, mode.gaussian.centre)
+    return points[:, -1], recentred(posterior, about(posterior, points.mean((0, 1)), mode.gaussian), rng)
+
+
 def _first_run(
     posterior: Posterior,
     data: Any,
@@ -231,6 +252,10 @@ def _first_run(
     may_orbit = len(heavy) == 1 and settings.target_accept is None
     orbits = _orbits(posterior, heavy[0], rng) if may_orbit else None
     gap = max((misfit(posterior, mode.gaussian, rng) for mode in heavy if orbits is None), default=math.nan)
+    if len(heavy) == 1 and gap > _POOR_FIT and posterior.size > _VERY_MANY:
+        starts, nearer = _brief_pilot(posterior, starts, heavy[0], mirror, tuning, rng, settings.cores)
+        if (smaller := misfit(posterior, nearer, rng)) < gap:
+            gap, gaussians = smaller, [nearer] * len(starts)
     for bound in (_POOR_FIT, *[_VERY_POOR_FIT] * (_MOST_PILOTS - 1)):
         if gap > bound:
             tuning = replace(tuning, target_accept=settings.target_accept or _CAUTIOUS_RATE)
