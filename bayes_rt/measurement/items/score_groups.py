@@ -12,7 +12,7 @@ import pandas as pd
 from ...data.patterns import first_of_each, row_codes
 from ...models.record import spaced
 from ..persons.answers import Scoring
-from ..persons.patterns import chosen, compact
+from ..persons.patterns import chosen, compact, largest_information
 from ..persons.score_posteriors import Grid, score_posteriors
 
 # Cells are joined until each expects this many persons, as in mirt.
@@ -64,13 +64,11 @@ def _group_sums(scoring: Scoring, grid: Grid) -> np.ndarray:
         kept = kept[spaced(len(kept), affordable)]
         rows = rows_of(kept)
     first, sizes = kept[first_of_each(rows)], np.bincount(rows)
-    groups = np.full(len(first), -1)
-    for part, given, whole_test in _given_totals(scoring.take(first), grid, nodes, highest):
-        known = np.isfinite(whole_test)
-        # With every item answered, the group is the sum score itself.
-        groups[part] = np.where(known, np.rint(whole_test * highest / tops.sum()), -1)
-        members = compact((groups[part] == np.arange(highest + 1)[:, None]) * sizes[part])
-        sums[1:] += members @ given, members @ given**2
+    given, whole_test = _given_totals(scoring.take(first), grid, nodes, highest)
+    # With every item answered, the group is the sum score itself.
+    groups = np.where(np.isfinite(whole_test), np.rint(whole_test * highest / tops.sum()), -1)
+    members = compact((groups == np.arange(highest + 1)[:, None]) * sizes)
+    sums[1:] = members @ given, members @ given**2
     for start in range(0, len(kept), step := max(1, _BLOCK_CELLS // int(grid.starts[-1]))):
         members = groups[rows[start : start + step]] == np.arange(highest + 1)[:, None]
         counts = compact(members) @ chosen(scoring.bank, scores[kept[start : start + step]])
@@ -85,13 +83,42 @@ def _nodes(scoring: Scoring, grid: Grid) -> np.ndarray:
     reach = 6 * scoring.prior_sd
     inside = (grid.ability >= (scoring.prior_mean - reach).min()) & (np.abs(grid.general) <= 6)
     inside &= grid.ability <= (scoring.prior_mean + reach).max()
-    return np.flatnonzero(inside)[:: 1 if scoring.has_general else 2]
+    if not scoring.has_general:
+        return np.flatnonzero(inside)[::2]
+    # With ability summed out, a sum score's chance varies with the general factor no faster than this.
+    information = largest_information(scoring.bank)
+    width = scoring.prior_sd.min() * np.sqrt(
+        information.sum() / (information @ scoring.general_weight**2 + 1e-9)
+    )
+    levels, level = np.unique(grid.general, return_inverse=True)
+    stride = max(int(0.7 / np.hypot(1, 1 / width) / (levels[1] - levels[0])), 1)
+    return np.flatnonzero(inside & (level % stride == 0))
 
 
 def _given_totals(
     scoring: Scoring, grid: Grid, nodes: np.ndarray, highest: int
-) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-    """Runs of persons, each one's P(category | their sum score), and their expected score on all items.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each person's P(category | their sum score), and their expected score on all items."""
+    scores, sizes = scoring.data.scores, scoring.bank.n_categories
+    sums = np.zeros((len(scores), 3 + grid.starts[-1]))
+    step = max(1, _BLOCK_CELLS // (int(grid.starts[-1]) * (highest // 2 + 1)))
+    for start in range(0, len(nodes), step):
+        for part, terms in _sums_over_nodes(scoring, grid, nodes[start : start + step], highest):
+            sums[part] += terms
+    prior, chance = sums[:, :2].T
+    # The transform is exact to about 1e-15, so it cannot resolve a sum score far rarer than this.
+    sums = sums[:, 2:] / np.where(chance < 1e-11 * prior, np.nan, chance)[:, None]
+    given = np.nan_to_num(sums[:, 1:]).clip(0, 1) * np.repeat(scores >= 0, sizes, axis=1)
+    return given, np.maximum(scores, 0).sum(1) + sums[:, 0]
+
+
+def _sums_over_nodes(
+    scoring: Scoring, grid: Grid, nodes: np.ndarray, highest: int
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """For runs of persons, sums of the prior's weights.
+
+    The columns hold the weights alone, times the chance of the person's sum score, that times the expected
+    score on the items left out, and times the chance of the sum score together with each category.
 
     The distribution of a sum is the Fourier transform of a product over its items. So any set of items, and
     that set less each one, is a product of matrices, where a recursion would run once for each.
@@ -114,15 +141,12 @@ def _given_totals(
         prior = np.exp(grid.log_prior[nodes] - 0.5 * z**2)
         logs = np.ascontiguousarray(compact(answered) @ log_factors).view(complex)
         joint = np.exp(logs).reshape(len(scores), len(nodes), -1)
-        joint *= (prior / prior.sum(1, keepdims=True))[..., None]
+        joint *= prior[..., None]
         joint *= (np.exp(-1j * np.outer(totals, frequencies)) * np.where(frequencies, 2, 1) / period)[:, None]
         posterior = joint.real.sum(2)
-        # The transform is exact to about 1e-15, so it cannot resolve a sum score far rarer than this.
-        chance = posterior.sum(1, keepdims=True)
-        chance[chance < 1e-11] = np.nan
-        given = joint.reshape(len(scores), -1).view(float) @ shares.T / chance
-        given = np.nan_to_num(given).clip(0, 1) * np.repeat(answered, sizes, axis=1)
-        yield part, given, totals + ((posterior / chance) @ means.T * ~answered).sum(1)
+        left_out = (posterior @ means.T * ~answered).sum(1)
+        given = joint.reshape(len(scores), -1).view(float) @ shares.T
+        yield part, np.column_stack([prior.sum(1), posterior.sum(1), left_out, given])
 
 
 def _statistic(sums: np.ndarray, n_parameters: int) -> tuple[float, ...]:

@@ -19,7 +19,7 @@ from ...models.prior_listing import as_model
 from ..resources import integer_seed, progress_bar
 from ..sampling.convergence import ConvergenceWarning
 from ..sampling.fits import check_has_data
-from ..sampling.runs import Settings
+from ..sampling.settings import Settings
 from .estimation import METHODS, Evidence, FactorEstimator, Hypothesis, marginal
 from .intervals import IntervalEstimator
 from .nulls import Null, interval_in, null_model

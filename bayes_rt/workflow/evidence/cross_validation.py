@@ -15,7 +15,8 @@ from ...models.recipe import Arrays, recipe_of
 from ...models.record import pick
 from ..fitted import family_of, with_units
 from ..sampling.posterior import CompiledModel, Posterior
-from ..sampling.runs import Settings, run_sampler
+from ..sampling.runs import run_sampler
+from ..sampling.settings import Settings
 
 # Pointwise log likelihoods are handled this many at a time, and wait on disk beyond this many bytes.
 _CHUNK, _IN_MEMORY = 2_000_000, 2**27

@@ -17,7 +17,8 @@ from ...priors import Prior, PriorTable
 from ..fitted import explained, family_of
 from ..normalisation import check_normalised
 from ..sampling.posterior import CompiledModel, Posterior
-from ..sampling.runs import Run, Settings, draw_more, run_sampler
+from ..sampling.runs import Run, draw_more, run_sampler
+from ..sampling.settings import Settings
 from ..simulation import Simulation, Simulator
 from .bridge import Estimate, bridge
 from .importance import estimate_integrals

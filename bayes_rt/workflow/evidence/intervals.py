@@ -16,7 +16,8 @@ from tqdm import tqdm
 from ...backend.numpy_program import Program
 from ...models.prior_listing import prior_of
 from ...priors import Prior
-from ..sampling.runs import Run, Settings
+from ..sampling.runs import Run
+from ..sampling.settings import Settings
 from .bridge import Estimate, relative_error
 from .estimation import Evidence, Hypothesis, difference, marginal, refined, run_problems
 from .nulls import Interval

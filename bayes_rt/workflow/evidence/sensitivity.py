@@ -21,7 +21,7 @@ from ...priors import Prior, PriorTable, override_priors, priors_from_dict
 from ..resources import integer_seed, progress_bar
 from ..sampling.convergence import ConvergenceWarning
 from ..sampling.fits import check_has_data
-from ..sampling.runs import Settings
+from ..sampling.settings import Settings
 from .bayes_factors import DEFAULT_MAX_DRAWS, DEFAULT_MCSE, evidence_settings, factor_of, hypotheses
 from .bridge import Estimate
 from .estimation import Evidence, Hypothesis, difference, is_nested, marginal

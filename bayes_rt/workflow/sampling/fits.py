@@ -19,7 +19,8 @@ from ...models.record import LIKELIHOOD_GROUP, write_record
 from ..resources import integer_seed, progress_bar
 from .convergence import ConvergenceWarning
 from .posterior import CompiledModel, Posterior
-from .runs import Run, Settings, run_sampler
+from .runs import Run, run_sampler
+from .settings import Settings
 
 _MAX_NUMBERS = 1_500_000_000
 # A density that reads more bytes than this takes long enough for every draw to count.
@@ -100,7 +101,8 @@ def sample(
 ) -> xr.DataTree:
     """Draw from the posterior of any continuous PyMC model, and say whether the draws can be trusted.
 
-    It looks for modes from several starts, whitens the posterior at the heaviest, and runs NUTS there.
+    It looks for modes from several starts, whitens the posterior at the heaviest, and runs Hamiltonian Monte
+    Carlo there: with trajectories of a set length where the posterior is nearly normal, and otherwise NUTS.
     If R-hat or the effective sample size fall short it draws more, and if transitions diverge it retunes
     with smaller steps. A model with no usable mode, or more than 2,500 parameters, gets ordinary adaptation.
 
@@ -114,7 +116,7 @@ def sample(
     tune
         Warm-up draws; by default 50 to 150 if whitened and 1,000 if not.
     target_accept
-        The acceptance rate to start from; by default 0.65 to 0.9, by the posterior's size and shape.
+        Asks for NUTS, and gives the acceptance rate to start from.
     max_draws
         The most draws a chain; by default 8,000, or `draws` if that is more. Set it to `draws` for a run of
         fixed length.

@@ -146,7 +146,7 @@ def _curvature(
 
 
 def about(posterior: Posterior, point: np.ndarray, rough: Gaussian) -> Gaussian:
-    """The Gaussian with the posterior's curvature at a point that need not be a mode, or failing that `rough`."""
+    """The Gaussian with the curvature at a point that need not be a mode, or failing that `rough`."""
     shape = _curvature(posterior, point, rough)
     return rough if shape is None else shape[0]
 

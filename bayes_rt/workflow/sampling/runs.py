@@ -1,4 +1,4 @@
-"""The fast path: find the modes, whiten, run chains, and go on until the draws can be trusted."""
+"""A run of the sampler, which goes on until its draws can be trusted."""
 
 import math
 from collections.abc import Sequence
@@ -12,55 +12,25 @@ from ...backend.threads import one_blas_thread
 from ...models.recipe import Arrays
 from ...models.record import spaced
 from .chains import Chains
-from .convergence import MAX_R_HAT, Mixing, Verdict, measure_mixing
+from .convergence import Mixing, Verdict, measure_mixing
 from .geometry import (
     MAX_DENSE,
     Gaussian,
     Mirror,
     Mode,
-    about,
-    find_modes,
-    fit_gaussian,
-    misfit,
-    recentred,
     rivals,
-    starting_points,
 )
 from .nuts import Tuning, run_chains
 from .orbits import WARM_UP, Orbits
+from .outset import Outset, find_outset, whitening
 from .posterior import Posterior
-from .resolution import coarsest, finer, probes
-from .skew import Skew
+from .resolution import finer
+from .settings import Settings, nuts_tuning
 
-_WHITENED_WARM_UP, _ORDINARY_WARM_UP = 150, 1000
-_USUAL_RATE, _CAUTIOUS_RATE = 0.8, 0.9
 _RETUNED_ACCEPTANCE = (0.95, 0.99, 0.997)
-# Where a mode's Gaussian misfits by more than this, a short pilot run finds a better one.
-# A fit that is still very poor gets further pilots.
-_POOR_FIT, _VERY_POOR_FIT, _MOST_PILOTS = 1.0, 10.0, 4
 # Chains that never meet have an R-hat above 1.5. Below this they overlap, and can share a Gaussian.
 _APART = 1.2
-_PILOT_WARM_UP, _PILOT_DEPTH = 60, 5
-# Up to this misfit, trajectories of a set length are tried before NUTS.
-_NEARLY_NORMAL = 1.0
 _CONTINUED_WARM_UP = 50
-# With many parameters, longer steps diverge in some tail.
-_MANY, _SHORT_STEP = 60, 0.7
-_VERY_MANY = 300
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What to draw, and when the draws are good enough."""
-
-    draws: int = 1000
-    chains: int = 4
-    tune: int | None = None
-    target_accept: float | None = None
-    cores: int = 1
-    max_draws: int = 8000
-    min_ess: float = 400
-    max_r_hat: float = MAX_R_HAT
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,24 +105,6 @@ class Run:
         )
 
 
-def _orbits(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> Orbits | None:
-    """Chains of set lengths, if the posterior is nearly normal once its skew is taken out."""
-    skew = Skew.of(posterior, mode)
-    density = skew.density(posterior)
-    gaussian = recentred(density, mode.gaussian, rng)
-    return Orbits(density, skew, gaussian) if misfit(density, gaussian, rng) < _NEARLY_NORMAL else None
-
-
-def _full_tuning(settings: Settings, size: int, whitened: bool) -> Tuning:
-    """For trajectories that go on until they turn."""
-    # In few dimensions a draw takes seven steps at either rate, and the shorter ones diverge less.
-    rate = settings.target_accept or (_CAUTIOUS_RATE if size < _MANY else _USUAL_RATE)
-    if not whitened:
-        return Tuning(rate, settings.tune or _ORDINARY_WARM_UP)
-    warm_up = min(_WHITENED_WARM_UP, max(_WHITENED_WARM_UP, settings.draws) // 2)
-    return Tuning(rate, settings.tune or warm_up, _SHORT_STEP if size >= _MANY else Tuning.max_step)
-
-
 def _assess(posterior: Posterior, chains: Chains, mirror: Mirror) -> dict[str, Any]:
     """The fields of a Run that follow from its draws."""
     oriented = replace(chains, points=mirror.fold(chains.points, mirror.axis(chains.points)))
@@ -165,112 +117,26 @@ def _assess(posterior: Posterior, chains: Chains, mirror: Mirror) -> dict[str, A
     }
 
 
-def _near(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> np.ndarray:
-    """A draw from a mode's Gaussian, pulled in where the posterior falls off much faster than that."""
-    z = rng.standard_normal(posterior.size)
-    while (
-        not posterior(point := mode.gaussian.to_posterior(z))[0] > mode.log_density - 2 * posterior.size - 10
-    ):
-        z *= 0.7
-    return point
-
-
-def _whitening(posterior: Posterior, rows: np.ndarray, around: Gaussian | None) -> Gaussian:
-    points = rows[spaced(len(rows), max(1000, 4 * posterior.size))]
-    return fit_gaussian(points, posterior.at(points)[1], around)
-
-
-def _pilot(
-    posterior: Posterior,
-    starts: np.ndarray,
-    gaussians: Sequence[Gaussian],
-    mirror: Mirror,
-    tuning: Tuning,
-    rng: np.random.Generator,
-    cores: int,
-    bar: tqdm | None,
-) -> tuple[np.ndarray, list[Gaussian]]:
-    """Where short chains end, and for each a better Gaussian, fitted to all chains that shared its last."""
-    draws = max(2 * posterior.size, 160) // min(map(gaussians.count, gaussians))
-    short = replace(tuning, warm_up=_PILOT_WARM_UP, max_depth=_PILOT_DEPTH)
-    points = run_chains(posterior, starts, gaussians, short, draws, rng, cores, bar).points
-    better = {}
-    for gaussian in dict.fromkeys(gaussians):
-        shared = [other is gaussian for other in gaussians]
-        points[shared] = mirror.fold(points[shared], gaussian.centre)
-        better[gaussian] = _whitening(posterior, points[shared].reshape(-1, posterior.size), gaussian)
-    return points[:, -1], [better[gaussian] for gaussian in gaussians]
-
-
-def _brief_pilot(
-    posterior: Posterior,
-    starts: np.ndarray,
-    mode: Mode,
-    mirror: Mirror,
-    tuning: Tuning,
-    rng: np.random.Generator,
-    cores: int,
-) -> tuple[np.ndarray, Gaussian]:
-    """Where very short chains end, and the curvature at their mean.
-
-    With many sampled effects the mode lies far from the mean, and a pilot's draws would have to be as many.
-    """
-    short = replace(tuning, warm_up=_PILOT_WARM_UP // 2, max_depth=_PILOT_DEPTH)
-    chains = run_chains(posterior, starts, [mode.gaussian] * len(starts), short, 25, rng, cores, None)
-    points = mirror.fold(chains.points, mode.gaussian.centre)
-    return points[:, -1], recentred(posterior, about(posterior, points.mean((0, 1)), mode.gaussian), rng)
-
-
-def _first_run(
-    posterior: Posterior,
-    data: Any,
-    settings: Settings,
-    rng: np.random.Generator,
-    bar: tqdm | None,
-    refined: bool = False,
-) -> Run:
-    recipe, mirror = posterior.compiled.recipe, Mirror.of(posterior, rng)
-    stated = [{}] if recipe.family is None else recipe.family.starts(data)
-    modes = (
-        find_modes(posterior, stated, mirror, rng) if recipe.has_mode and posterior.size <= MAX_DENSE else []
-    )
-    heavy, tuning = rivals(modes), _full_tuning(settings, posterior.size, bool(modes))
-    if len(heavy) == 1 and (points := probes(posterior, heavy[0], rng)) is not None:
-        coarse = posterior if refined else coarsest(posterior, points)
-        if coarse is posterior and (better := finer(posterior, points)) is not None:
-            return _first_run(better, data, settings, rng, bar, refined=True)
-        posterior = coarse
-    gaussians: Sequence[Any] = [None] * settings.chains
-    if modes:
-        assigned = [heavy[chain % len(heavy)] for chain in range(max(settings.chains, min(len(heavy), 2)))]
-        starts = np.array([_near(posterior, mode, rng) for mode in assigned])
-        gaussians = [mode.gaussian for mode in assigned]
-    else:
-        starts = np.resize(
-            starting_points(posterior, stated, rng, settings.chains), (settings.chains, posterior.size)
-        )
-    may_orbit = len(heavy) == 1 and settings.target_accept is None
-    orbits = _orbits(posterior, heavy[0], rng) if may_orbit else None
-    gap = max((misfit(posterior, mode.gaussian, rng) for mode in heavy if orbits is None), default=math.nan)
-    if len(heavy) == 1 and gap > _POOR_FIT and posterior.size > _VERY_MANY:
-        starts, nearer = _brief_pilot(posterior, starts, heavy[0], mirror, tuning, rng, settings.cores)
-        if (smaller := misfit(posterior, nearer, rng)) < gap:
-            gap, gaussians = smaller, [nearer] * len(starts)
-    for bound in (_POOR_FIT, *[_VERY_POOR_FIT] * (_MOST_PILOTS - 1)):
-        if gap > bound:
-            tuning = replace(tuning, target_accept=settings.target_accept or _CAUTIOUS_RATE)
-            starts, gaussians = _pilot(posterior, starts, gaussians, mirror, tuning, rng, settings.cores, bar)
-            gap = max(misfit(posterior, gaussian, rng) for gaussian in dict.fromkeys(gaussians))
-    if may_orbit and gap < _NEARLY_NORMAL:
-        orbits = Orbits(posterior, Skew.none(posterior.size), gaussians[0])
+def _first_run(outset: Outset, settings: Settings, rng: np.random.Generator, bar: tqdm | None) -> Run:
+    posterior, gaussians, tuning, orbits = outset.posterior, outset.gaussians, outset.tuning, outset.orbits
     if orbits is None:
-        chains = run_chains(posterior, starts, gaussians, tuning, settings.draws, rng, settings.cores, bar)
+        chains = run_chains(
+            posterior, outset.starts, gaussians, tuning, settings.draws, rng, settings.cores, bar
+        )
     else:
-        orbits, starts = orbits.tuned(starts, settings.tune or WARM_UP, rng, settings.cores, bar)
+        orbits, starts = orbits.tuned(outset.starts, settings.tune or WARM_UP, rng, settings.cores, bar)
         chains = orbits.draw(starts, settings.draws, rng, settings.cores, bar)
-    found: dict[str, Any] = {"gaussians": gaussians, "mirror": mirror, "modes": modes, "orbits": orbits}
-    found["notes"] = ("The integration grid was refined.",) * refined
-    return Run(posterior, settings=settings, tuning=tuning, **found, **_assess(posterior, chains, mirror))
+    return Run(
+        posterior,
+        settings=settings,
+        tuning=tuning,
+        gaussians=gaussians,
+        mirror=outset.mirror,
+        modes=outset.modes,
+        orbits=orbits,
+        notes=("The integration grid was refined.",) * outset.refined,
+        **_assess(posterior, chains, outset.mirror),
+    )
 
 
 def draw_more(run: Run, draws: int, rng: np.random.Generator, bar: tqdm | None = None) -> Run:
@@ -290,11 +156,11 @@ def _restart(run: Run, target_accept: float, rng: np.random.Generator, bar: tqdm
     """Treat the draws so far as warm-up: whiten by them, and draw afresh from where the chains stand."""
     posterior, settings, gaussians, ends = run.posterior, run.settings, run.gaussians, run.ends
     if run.mixing.r_hat < _APART and posterior.size <= min(MAX_DENSE, len(run.chains.rows) // 2):
-        gaussians = [_whitening(posterior, run.chains.rows, None)] * len(ends)
+        gaussians = [whitening(posterior, run.chains.rows, None)] * len(ends)
         ends = run.chains.points[:, -1]
     elif not run.split_between_modes:
         gaussians = [None] * len(ends)
-    tuning = _full_tuning(settings, posterior.size, gaussians[0] is not None)
+    tuning = nuts_tuning(settings, posterior.size, gaussians[0] is not None)
     tuning = replace(tuning, target_accept=max(target_accept, tuning.target_accept))
     chains = run_chains(posterior, ends, gaussians, tuning, settings.draws, rng, settings.cores, bar)
     return replace(
@@ -326,9 +192,9 @@ def run_sampler(
 ) -> Run:
     """Sample a posterior whose model's own data, if a builder made it, are `data`."""
     with one_blas_thread():
-        run = _first_run(posterior, data, settings, rng, bar)
+        run = _first_run(find_outset(posterior, data, settings, rng, bar), settings, rng, bar)
         while (better := finer(run.posterior, run.chains.rows)) is not None:
-            run = _first_run(better, data, settings, rng, bar, refined=True)
+            run = _first_run(find_outset(better, data, settings, rng, bar, refined=True), settings, rng, bar)
         higher = [rate for rate in _RETUNED_ACCEPTANCE if rate > run.tuning.target_accept]
         rewhitened = retuned = False
         while run.diverged or not run.mixed:

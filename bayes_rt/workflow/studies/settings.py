@@ -9,7 +9,7 @@ import scipy
 
 from ...measurement.summaries import DEFAULT_PROB
 from ...models.recipe import Arrays
-from ..sampling.runs import Settings
+from ..sampling.settings import Settings
 from .replication import Result
 
 STUDY_SETTINGS: Settings = Settings(draws=200, chains=2, max_draws=2400, min_ess=150, max_r_hat=1.05)
