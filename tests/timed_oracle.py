@@ -134,7 +134,7 @@ class TimedCase:
         for j in range(len(self.data.items)):
             engaged, guess = self.response_likelihood(person, j, ability, speed, general)
             weights = weights * (engaged + guess)
-            guesses.append(guess / (engaged + guess) if "engagement" in p else 0)
+            guesses.append(guess / (engaged + guess + 1e-300) if "engagement" in p else 0)
         total = weights.sum()
         factors = {"ability": ability, "speed": speed} | ({"general": general} if bifactor else {})
         if bifactor:

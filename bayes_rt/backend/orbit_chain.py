@@ -18,6 +18,8 @@ from .whitening import DONE, STOP, Affine, map_setting, whitened
 
 # A trajectory that loses this much energy would be accepted once in fifty times.
 _STRAYED, _MOST_HALVINGS = 4.0, 8
+# One whose energy ranges over this much is given up, before it reaches parameters that are slow to evaluate.
+_LOST = 40.0
 # Columns of the record. The first three are given, and the chain writes the others.
 _ANGLE, _PLANNED_STEPS, _LOG_UNIFORM, _LP, _ENERGY, _STEPS, _STEP_SIZE, _ACCEPTANCE, _DIVERGING = range(9)
 # Rows of a state, and the three states that a transition needs.
@@ -27,24 +29,27 @@ _START, _END, _BACK = range(3)
 
 @loop
 def _follow(
-    setting: Any, states: Any, source: int, angle: float, steps: int, work: Any
+    setting: Any, states: Any, source: int, energy: float, angle: float, steps: int, work: Any
 ) -> tuple[float, float]:
-    """Go from one state to the next. Returns the log density and the energy there."""
+    """Go from one state, which has this energy, to the next. Returns the log density and the energy there."""
     z, momentum, gradient = states[source + 1, 0], states[source + 1, 1], states[source + 1, 2]
     for i in range(z.size):
         z[i], momentum[i] = states[source, _POSITION, i], states[source, _MOMENTUM, i]
         gradient[i] = states[source, _GRADIENT, i]
     half, cos, sin, value = 0.5 * angle / steps, math.cos(angle / steps), math.sin(angle / steps), 0.0
+    low = high = energy
     for _ in range(steps):
         for i in range(z.size):
             kicked = momentum[i] + half * (gradient[i] + z[i])
             z[i], momentum[i] = cos * z[i] + sin * kicked, cos * kicked - sin * z[i]
         value = whitened(setting, z, gradient, work[0], work[1])
-        if not abs(value) < math.inf:
-            return value, math.inf
         for i in range(z.size):
             momentum[i] += half * (gradient[i] + z[i])
-    return value, _energy(value, momentum)
+        energy = _energy(value, momentum)
+        low, high = min(low, energy), max(high, energy)
+        if not (abs(energy) < math.inf and high - low < _LOST):
+            return value, math.inf
+    return value, energy
 
 
 @loop
@@ -61,7 +66,7 @@ def _transition(setting: Any, states: Any, value: float, row: np.ndarray, work: 
     angle, steps, energy = row[_ANGLE], int(row[_PLANNED_STEPS]), _energy(value, states[_START, _MOMENTUM])
     row[_LP], row[_ENERGY], halvings = value, energy, 0
     while True:
-        end_value, end_energy = _follow(setting, states, _START, angle, steps << halvings, work)
+        end_value, end_energy = _follow(setting, states, _START, energy, angle, steps << halvings, work)
         row[_STEPS] += steps << halvings
         row[_STEP_SIZE] = angle / (steps << halvings)
         if abs(end_energy - energy) < _STRAYED:
@@ -72,7 +77,10 @@ def _transition(setting: Any, states: Any, value: float, row: np.ndarray, work: 
         halvings += 1
     for fewer in range(halvings):
         row[_STEPS] += steps << fewer
-        if abs(_follow(setting, states, _END, -angle, steps << fewer, work)[1] - end_energy) < _STRAYED:
+        if (
+            abs(_follow(setting, states, _END, end_energy, -angle, steps << fewer, work)[1] - end_energy)
+            < _STRAYED
+        ):
             return False
     row[_ACCEPTANCE] = math.exp(min(energy - end_energy, 0.0))
     if not row[_LOG_UNIFORM] < energy - end_energy:

@@ -154,3 +154,17 @@ def test_bent_residuals_have_mean_0_and_sd_1(skew, tail):
     residuals, weights = bend(z, *shape), 0.01 * stats.norm.pdf(z)
     np.testing.assert_allclose([residuals @ weights, residuals**2 @ weights], [0, 1], atol=1e-4)
     np.testing.assert_allclose(unbend(residuals, *shape), z, atol=1e-8)
+
+
+@pytest.mark.parametrize(("slope", "engagement"), [(6.0, 2.0), (-6.0, 2.0), (5.0, 8.0)])
+def test_a_second_mode_of_speed_far_from_the_first_is_found(slope, engagement):
+    """Fast times come from a fast person, or from a slow one who guesses; the valley between is deep."""
+    case = TimedCase(persons=60, items=5, rapid_guessing=True, skewed_times=False)
+    wide = {"speed_sd": 0.9, "engagement_speed": slope, "engagement": engagement, "time_sd": 0.3}
+    case.p = case.p | {name: np.full_like(case.p[name], value) for name, value in wide.items()}
+    rng = np.random.default_rng(1)
+    persons = case.model.population.draw(case.observed, case.p, rng)
+    case.data = case.data.with_outcomes(*case.model.respond(case.observed, case.p, persons, rng))
+    case.observed = case.model.observed(case.data)
+    found = Integrator(case.model, case.observed).log_likelihood(case.p)
+    np.testing.assert_allclose(found, [case.exact(person)[0] for person in range(60)], atol=1e-3)

@@ -91,9 +91,30 @@ def _resolves_abilities(values: np.ndarray, packed: Address, nodes: np.ndarray, 
     return (nodes[1] - nodes[0]) ** 2 < 4 * unexplained * narrowest**2
 
 
+@loop
+def _extreme_speed(
+    packed: Address, cells: np.ndarray, person: int, mean: float, sd: float, side: int
+) -> float:
+    """The lowest (side -1) or highest speed that the prior and some of a person's times suggest."""
+    response_start, term_start = integers(packed, at.RESPONSE_START), integers(packed, at.TERM_START)
+    log_times, time_cells, speed = reals(packed, at.LOG_TIME), integers(packed, at.TIME_CELL), mean
+    for _ in range(3):
+        linear, precision = mean / sd**2, 1 / sd**2
+        for r in range(response_start[person], response_start[person + 1]):
+            c = time_cells[term_start[r]]
+            weight, early = cells[c, LOADING] * cells[c, PER_SCALE] ** 2, cells[c, LOCATION] - log_times[r]
+            if side * weight * (early - cells[c, LOADING] * speed) > 0:
+                linear, precision = linear + weight * early, precision + weight * cells[c, LOADING]
+        speed = linear / precision
+    return speed
+
+
 @step
 def _speed_grid(values: np.ndarray, packed: Address, cells: np.ndarray, crude: np.ndarray) -> np.ndarray:
-    """The nodes of speed, after writing each person's mean and SD were all times normal and engaged."""
+    """The nodes of speed, after writing a row of `crude` for each person.
+
+    It holds the mean and SD of speed were all times normal and engaged, and with guessing its two extremes.
+    """
     response_start, term_start = integers(packed, at.RESPONSE_START), integers(packed, at.TERM_START)
     log_times, time_cells = reals(packed, at.LOG_TIME), integers(packed, at.TIME_CELL)
     sd, corr = part(values, packed, at.SPEED_SD)[0], part(values, packed, at.CORRELATION)[0]
@@ -112,6 +133,8 @@ def _speed_grid(values: np.ndarray, packed: Address, cells: np.ndarray, crude: n
         if slope.size:
             sharpness += (response_start[person + 1] - response_start[person]) * slope[0] ** 2 / 8
         crude[person, 0], crude[person, 1] = linear / precision, 1 / math.sqrt(precision)
+        for side in range(2 * slope.size):
+            crude[person, 2 + side] = _extreme_speed(packed, cells, person, mean, sd, 2 * side - 1)
         low, high = min(low, mean, crude[person, 0]), max(high, mean, crude[person, 0])
         sharpest = max(sharpest, sharpness)
     wanted = _SPACING_IN_SDS / math.sqrt(sharpest)
@@ -204,6 +227,15 @@ def _grown(work: Work, window: Window, n_abilities: int) -> Window:
     return Window(low, high, first, first + size)
 
 
+@inline
+def _with_disengaged(window: Window, prior: Population, speeds: Any, guesses: Guesses) -> Window:
+    """For a person who may have guessed throughout, with the speeds at which that is likeliest."""
+    side = 1 if guesses.guessing[0, speeds.size - 1] > guesses.guessing[0, 0] else -1
+    far = min(max(prior.speed + side * _WINDOW_IN_SDS * prior.speed_sd, speeds[0]), speeds[speeds.size - 1])
+    first, last = _speed_window(speeds, min(far, speeds[window.first]), max(far, speeds[window.last - 1]))
+    return Window(window.low, window.high, first, last)
+
+
 @loop
 def _integrate(
     packed: Address,
@@ -219,18 +251,24 @@ def _integrate(
     speeds, nodes, (speed, speed_sd) = terms.speeds, scores.nodes, (crude[0], crude[1])
     low, high = speed - _WINDOW_IN_SDS * speed_sd, speed + _WINDOW_IN_SDS * speed_sd
     if guesses.possible:
-        # Where guesses explain the fast times, a second mode lies back towards the prior.
-        low, high = min(low, prior.speed), max(high, prior.speed)
+        # Where guesses explain some of the times, the others make a mode of their own.
+        low, high = min(low, crude[2]), max(high, crude[3])
     first, last = _speed_window(speeds, low, high)
     lay_speeds(packed, person, terms, guesses, work, first, last)
     lay_abilities(packed, person, scores, work, (first + last) // 2, work.ability_mass)
     lowest, highest = _ability_window(nodes, work.ability_mass, prior, speed, speed_sd)
-    window = Window(lowest, highest, first, last)
+    window, start = Window(lowest, highest, first, last), integers(packed, at.RESPONSE_START)
+    as_guesses = 0.0 if guesses.possible else -math.inf
+    for r in range(start[person], start[person + 1] if guesses.possible else 0):
+        as_guesses += guesses.log_likelihood[r]
     while True:
         value = _weigh(packed, person, prior, scores, speeds, work, window)
+        value += math.log((nodes[1] - nodes[0]) * (speeds[1] - speeds[0]))
         grown = _grown(work, window, nodes.size)
+        if as_guesses > value - _FADED:
+            grown, as_guesses = _with_disengaged(grown, prior, speeds, guesses), -math.inf
         if grown == window:
-            return value + math.log((nodes[1] - nodes[0]) * (speeds[1] - speeds[0])), window
+            return value, window
         if grown.first != window.first or grown.last != window.last:
             lay_speeds(packed, person, terms, guesses, work, grown.first, grown.last)
         window = grown
@@ -288,7 +326,7 @@ def summed_states(parameters: Any, derivatives: Any, packed: Address, report: An
     gradient = numba.carray(derivatives, values.size, np.float64)
     if not _is_valid(values, packed):
         return -math.inf
-    cells, crude = time_cells(values, packed), np.empty((n_persons, 2))
+    cells, crude = time_cells(values, packed), np.empty((n_persons, 4))
     speeds, sizes = _speed_grid(values, packed, cells, crude), integers(packed, at.SIZES)
     if not 0 < speeds.size * (2 * n_nodes + 5 * shape[0] + 7 * sizes[at.MOST_TERMS]) < _MAX_WORK:
         return -math.inf
