@@ -69,8 +69,9 @@ def quick(fitted, tmp_path, monkeypatch, no_report):
         "bayes_rt.workflow.sampling.fits.sample", lambda model, **options: brt.load(fitted / "fit.nc")
     )
     monkeypatch.setattr(
-        "bayes_rt.report.tables.result_tables", lambda fit: {"items": pd.DataFrame({"a": [1]})}
+        "bayes_rt.report.tables.result_tables", lambda fit, checks: {"items": pd.DataFrame({"a": [1]})}
     )
+    monkeypatch.setattr("bayes_rt.cli.commands.fit.later", lambda *job: dict)
 
 
 def test_a_fit_writes_the_fit_its_tables_and_a_report(fitted):

@@ -99,8 +99,8 @@ def test_a_hard_wall_diverges_and_is_never_crossed():
 
 
 def test_steps_that_gain_too_little_give_way_to_nuts(monkeypatch):
-    monkeypatch.setattr("bayes_rt.workflow.sampling.orbits._SHORTEST", 0.1)
-    monkeypatch.setattr("bayes_rt.workflow.sampling.orbits._LONGEST", 0.2)
+    monkeypatch.setattr("bayes_rt.workflow.sampling.orbits._SHORTEST", 0.03)
+    monkeypatch.setattr("bayes_rt.workflow.sampling.orbits._LONGEST", 0.05)
     fit = brt.sample(regression(), random_seed=1)
     assert brt.verdict(fit).converged
     assert fit.posterior.sizes["draw"] == 1000
