@@ -13,6 +13,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.mode import Mode
 
+from .backend.aliases import Graph
 from .backend.distributions import SymmetricBeta
 from .backend.numpy_program import Program
 from .data.names import check_choice, unknown_name
@@ -108,7 +109,7 @@ class Prior:
             raise ValueError(f"The prior {dict(stated)} needs the key 'distribution'.")
         return cls(**stated)
 
-    def dist(self, below: Any = None, **shape: Any) -> Any:
+    def dist(self, below: Graph = None, **shape: Any) -> Graph:
         """The PyMC distribution, if asked for truncated above at the variable `below`.
 
         Its parameters are shared variables, so a model with other values of them compiles nothing anew.

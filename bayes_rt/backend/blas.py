@@ -3,14 +3,13 @@
 Their addresses travel with a kernel's data, since code that held them could not be cached.
 """
 
-from typing import Any
-
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
+from .aliases import Llvm
 from .kernels import loop, step
 
 _UPPER, _PLAIN = map(ord, "UN")
@@ -24,10 +23,10 @@ def routines() -> np.ndarray:
 
 
 @intrinsic
-def _fortran(context: Any, address: Any, arguments: Any) -> Any:
+def _fortran(context: Llvm, address: Llvm, arguments: Llvm) -> Llvm:
     """Call a routine. An array goes by its address, and a number as a C int or double by reference."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def emit(context: Llvm, builder: Llvm, signature: Llvm, values: Llvm) -> Llvm:
         pointer, passed = context.get_value_type(types.voidptr), []
         for kind, value in zip(arguments, cgutils.unpack_tuple(builder, values[1]), strict=True):
             if isinstance(kind, types.Array):

@@ -20,6 +20,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import ancestors, toposort
 
+from .aliases import Graph
 from .interpreter import run_tape
 from .jit import CFunction, compiling_aside
 from .kernels import OPTIONS, as_pointer, call
@@ -41,7 +42,7 @@ def _is_array(variable: Any) -> bool:
     return dense or has_named_axes(variable)
 
 
-def _cut(log_density: Any, variables: Sequence[Any]) -> list[Any]:
+def _cut(log_density: Graph, variables: Sequence[Graph]) -> list[Any]:
     """The data-only arrays on which the rest of the graph draws."""
     moving, varying = set(variables), set()
     cut: dict[Any, None] = {}
@@ -93,7 +94,7 @@ def recorded(tape: Tape, result: Array) -> BoundDensity:
 class GraphDensity:
     """The log density of some variables, and of data that can be swapped."""
 
-    def __init__(self, log_density: Any, variables: Sequence[Any]) -> None:
+    def __init__(self, log_density: Graph, variables: Sequence[Graph]) -> None:
         cut = _cut(log_density, variables)
         inputs = [variable.type() for variable in (*variables, *cut)]
         replaced = dict(zip([*variables, *cut], inputs, strict=True))
@@ -127,7 +128,7 @@ class GraphDensity:
         )
         return recorded(tape, result)
 
-    def bind(self, shapes: Sequence[tuple[int, ...]], given: Mapping[Any, np.ndarray]) -> BoundDensity:
+    def bind(self, shapes: Sequence[tuple[int, ...]], given: Mapping[np.ndarray, np.ndarray]) -> BoundDensity:
         """The density for variables of these shapes, with `given` in place of some data variables' values."""
         arrays = [
             np.asarray(value, variable.dtype, order="C")

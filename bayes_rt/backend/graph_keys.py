@@ -13,6 +13,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.graph.type import Type
 from pytensor.scalar import ScalarOp
 
+from .aliases import Graph
 from .code_cache import source_digest
 
 _PLAIN = (type(None), bool, int, float, complex, str, np.generic, np.dtype, enum.Enum, Type, type(...))
@@ -68,7 +69,7 @@ def _describe(value: Any) -> str:
     return f"{_class_name(type(value))}({', '.join(map(_describe, parts))})"
 
 
-def _describe_graph(outputs: Sequence[Any], inputs: Sequence[Any]) -> str:
+def _describe_graph(outputs: Sequence[Graph], inputs: Sequence[Any]) -> str:
     numbers = {variable: n for n, variable in enumerate(inputs)}
 
     def name(variable: Any) -> str:
@@ -87,7 +88,7 @@ def _describe_graph(outputs: Sequence[Any], inputs: Sequence[Any]) -> str:
     return "\n".join([*lines, *map(name, outputs)])
 
 
-def digest(outputs: Sequence[Any], inputs: Sequence[Any]) -> str | None:
+def digest(outputs: Sequence[Graph], inputs: Sequence[Graph]) -> str | None:
     """A key that equal computations share across processes; None unless it can cover all of them."""
     try:
         return hashlib.sha256(_describe_graph(outputs, inputs).encode()).hexdigest()

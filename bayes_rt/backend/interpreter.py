@@ -2,11 +2,11 @@
 
 import math
 from enum import IntEnum, auto
-from typing import Any
 
 import numba
 import numpy as np
 
+from .aliases import Address
 from .kernels import Density, call, exact, integers, loop, reals
 from .vector_math import exp, log
 
@@ -172,7 +172,7 @@ def _run(code: np.ndarray, places: np.ndarray, v: np.ndarray) -> None:
 
 
 @Density
-def run_tape(parameters: Any, gradient: Any, tape: Any, report: Any) -> float:
+def run_tape(parameters: Address, gradient: Address, tape: Address, report: Address) -> float:
     """The vector holds constants, parameters and results, and then the derivative by each of these."""
     sizes, constants = integers(tape, SIZES), reals(tape, CONSTANTS)
     size, length, result = sizes[0], sizes[1], sizes[2]

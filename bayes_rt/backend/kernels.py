@@ -13,6 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from .aliases import Address, Llvm
 from .jit import CFunction, callee, entry_point
 from .threads import one_blas_thread
 
@@ -23,9 +24,6 @@ OPTIONS: dict[str, Any] = {
     "nogil": True,
     "_nrt": True,
 }
-
-# What a kernel gets in place of the vector that `pack` made.
-type Address = Any
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -129,10 +127,10 @@ class Piece(Density):
         self.slot, name = np.zeros(1, np.int64), self.name
         add_symbol(name, self.slot.ctypes.data)
 
-        def call(context: Any, parameters: Any, gradient: Any, data: Any, table: Any) -> Any:
+        def call(context: Llvm, parameters: Llvm, gradient: Llvm, data: Llvm, table: Llvm) -> Llvm:
             """The report is an array here, which keeps it alive during the call."""
 
-            def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            def emit(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> Llvm:
                 pointer, report = arguments[0].type, context.make_array(table)(context, builder, arguments[3])
                 kind = ir.FunctionType(ir.DoubleType(), [pointer] * 4).as_pointer()
                 slot = builder.module.globals.get(name) or ir.GlobalVariable(builder.module, kind, name)
@@ -161,10 +159,10 @@ def evaluate(
 
 
 @intrinsic
-def call(context: Any, address: Any, parameters: Any, gradient: Any, data: Any) -> Any:
+def call(context: Llvm, address: Llvm, parameters: Llvm, gradient: Llvm, data: Llvm) -> Llvm:
     """Call a density from compiled code. All four arguments are addresses."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> Llvm:
         pointer = context.get_value_type(types.voidptr)
         function = builder.inttoptr(
             arguments[0], ir.FunctionType(ir.DoubleType(), [pointer] * 4).as_pointer()
@@ -177,16 +175,16 @@ def call(context: Any, address: Any, parameters: Any, gradient: Any, data: Any) 
 
 
 @intrinsic
-def as_pointer(context: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def as_pointer(context: Llvm, address: Llvm) -> Llvm:
+    def emit(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> Llvm:
         return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
 
     return types.voidptr(types.int64), emit
 
 
 @intrinsic
-def is_null(context: Any, pointer: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def is_null(context: Llvm, pointer: Llvm) -> Llvm:
+    def emit(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> Llvm:
         return cgutils.is_null(builder, arguments[0])
 
     return types.boolean(types.voidptr), emit

@@ -15,6 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from .aliases import Llvm, Vector
 from .kernels import inline, step
 
 LANES = 8
@@ -35,11 +36,11 @@ class _LanesModel(models.PrimitiveModel):
 _REALS = Lanes(types.float64)
 
 
-def _shuffle(builder: Any, vector: Any, places: list[int]) -> Any:
+def _shuffle(builder: Llvm, vector: Llvm, places: list[int]) -> Llvm:
     return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), LANES), places))
 
 
-def _convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
+def _convert(context: Llvm, builder: Llvm, value: Llvm, source: Llvm, target: Llvm) -> Llvm:
     """A number is repeated in every lane."""
     if isinstance(source, Lanes) or not isinstance(target, Lanes):
         return context.cast(builder, value, source, target)
@@ -48,7 +49,7 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -
     return _shuffle(builder, vector, [0] * LANES)
 
 
-def _operands(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+def _operands(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> list[Llvm]:
     pairs = zip(arguments, signature.args, strict=True)
     return [_convert(context, builder, value, kind, signature.return_type) for value, kind in pairs]
 
@@ -60,7 +61,7 @@ def _lanes_among(*kinds: Any) -> Lanes | None:
 def _define(function: Callable[..., Any], on_reals: str, on_integers: str) -> None:
     type_callable(function)(lambda context: lambda left, right: _lanes_among(left, right))
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> Llvm:
         instruction = getattr(builder, on_reals if signature.return_type == _REALS else on_integers)
         return instruction(*_operands(context, builder, signature, arguments))
 
@@ -82,8 +83,8 @@ for _name, _instructions in {
 
 def _chooser(comparison: str) -> Any:
     @intrinsic
-    def choose(context: Any, value: Any, bound: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def choose(context: Llvm, value: Llvm, bound: Llvm) -> Llvm:
+        def emit(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> Llvm:
             value, bound = _operands(context, builder, signature, arguments)
             return builder.select(builder.fcmp_ordered(comparison, value, bound), bound, value)
 
@@ -94,8 +95,8 @@ def _chooser(comparison: str) -> Any:
 
 def _reinterpreter(source: Any, target: Any) -> Any:
     @intrinsic
-    def reinterpret(context: Any, value: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def reinterpret(context: Llvm, value: Llvm) -> Llvm:
+        def emit(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> Llvm:
             return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
 
         return (Lanes(target)(value) if isinstance(value, Lanes) else target(source)), emit
@@ -110,8 +111,8 @@ to_bits, from_bits = _reinterpreter(types.float64, types.int64), _reinterpreter(
 
 def _reducer(combine: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
-    def reduce(context: Any, value: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def reduce(context: Llvm, value: Llvm) -> Llvm:
+        def emit(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> Llvm:
             vector, half = arguments[0], LANES
             while half := half // 2:
                 vector = combine(builder, vector, _shuffle(builder, vector, [n ^ half for n in range(LANES)]))
@@ -127,8 +128,8 @@ largest = _reducer(lambda builder, a, b: builder.select(builder.fcmp_ordered(">"
 
 
 @intrinsic
-def sqrt(context: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def sqrt(context: Llvm, value: Llvm) -> Llvm:
+    def emit(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> Llvm:
         kind = ir.FunctionType(arguments[0].type, [arguments[0].type])
         return builder.call(
             cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64"), arguments
@@ -138,8 +139,8 @@ def sqrt(context: Any, value: Any) -> Any:
 
 
 @intrinsic
-def where_negative(context: Any, sign: Any, chosen: Any, otherwise: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def where_negative(context: Llvm, sign: Llvm, chosen: Llvm, otherwise: Llvm) -> Llvm:
+    def emit(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> Llvm:
         sign, *choices = _operands(context, builder, signature, arguments)
         return builder.select(builder.fcmp_ordered("<", sign, sign.type([0.0] * LANES)), *choices)
 
@@ -147,11 +148,11 @@ def where_negative(context: Any, sign: Any, chosen: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
-def repeated(context: Any, number: Any) -> Any:
+def repeated(context: Llvm, number: Llvm) -> Llvm:
     return _REALS(number), lambda *arguments: _operands(*arguments)[0]
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> Llvm:
     kind, index = signature.args[:2]
     places = cgutils.unpack_tuple(builder, arguments[1]) if kind.ndim > 1 else [arguments[1]]
     kinds = index if kind.ndim > 1 else [index]
@@ -166,18 +167,18 @@ def _holds_lanes(array: Any) -> bool:
 
 
 @intrinsic
-def load(context: Any, array: Any, index: Any) -> Any:
+def load(context: Llvm, array: Llvm, index: Llvm) -> Llvm:
     """The lanes that start at an index of a contiguous array. Nothing checks that they lie inside it."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> Llvm:
         return builder.load(_address(context, builder, signature, arguments), align=8)
 
     return (_REALS(array, index), emit) if _holds_lanes(array) else None
 
 
 @intrinsic
-def store(context: Any, array: Any, index: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def store(context: Llvm, array: Llvm, index: Llvm, value: Llvm) -> Llvm:
+    def emit(context: Llvm, builder: Llvm, signature: Llvm, arguments: Llvm) -> Llvm:
         lanes = _convert(context, builder, arguments[2], signature.args[2], _REALS)
         builder.store(lanes, _address(context, builder, signature, arguments), align=8)
         return context.get_dummy_value()
@@ -186,7 +187,7 @@ def store(context: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @inline
-def add_to(array: Any, index: Any, value: Any) -> None:
+def add_to(array: np.ndarray, index: Any, value: Vector) -> None:
     store(array, index, load(array, index) + value)
 
 

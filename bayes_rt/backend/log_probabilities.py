@@ -13,16 +13,18 @@ from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.link.numba.dispatch import basic as dispatch
 from pytensor.tensor.elemwise import Elemwise
 
+from .aliases import Graph, Node
+
 
 class WithoutGradient(Op):
     """Like `disconnected_grad`, which the rewrites before differentiation remove."""
 
     __props__ = ()
 
-    def make_node(self, value: Any) -> Any:
+    def make_node(self, value: Graph) -> Node:
         return Apply(self, [value], [value.type()])
 
-    def perform(self, node: Any, inputs: Sequence[np.ndarray], outputs: Any) -> None:
+    def perform(self, node: Node, inputs: Sequence[np.ndarray], outputs: Any) -> None:
         outputs[0][0] = np.array(inputs[0])
 
     def connection_pattern(self, node: Any) -> list[list[bool]]:
@@ -41,7 +43,7 @@ _FLOORS = {scalar.Log: 1e-150, scalar.Log1p: np.nextafter(-1.0, 0.0)}
 
 
 @node_rewriter([Elemwise])
-def _floor_logarithm(graph: Any, node: Any) -> list[pt.TensorVariable] | None:
+def _floor_logarithm(graph: Any, node: Node) -> list[pt.TensorVariable] | None:
     floor = _FLOORS.get(type(node.op.scalar_op))
     if floor is None or getattr(node.inputs[0].tag, "floored", False):
         return None

@@ -19,6 +19,7 @@ from pymc.pytensorf import compile as compile_graph
 from pytensor.compile.mode import get_mode
 
 from . import pytensor_ops
+from .aliases import Graph
 from .code_cache import source_digest
 from .graph_keys import digest
 from .jit import CFunction
@@ -55,7 +56,7 @@ class _LazyGraph:
         return numba.typeof(self._function)
 
 
-def _source(variables: Sequence[Any], data: Sequence[Any]) -> str:
+def _source(variables: Sequence[Graph], data: Sequence[Graph]) -> str:
     """A density in the common C signature. Its table has the size, then each array's place and shape."""
     arguments, slot = [], 1
     for n, variable in enumerate([*variables, *data]):
@@ -81,7 +82,7 @@ def model_density(values, derivatives, places, report):
 """
 
 
-def compile_density(log_density: Any, variables: Sequence[Any], data: Sequence[Any]) -> CFunction:
+def compile_density(log_density: Graph, variables: Sequence[Graph], data: Sequence[Graph]) -> CFunction:
     """The density of a graph that has no inputs but the variables and the data."""
     key = digest([log_density], [*variables, *data])
     if key is not None:

@@ -17,6 +17,7 @@ from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 
+from .aliases import Node
 from .named_axes import lowered_node, needs_lowering
 
 # The function from a node's inputs to its outputs.
@@ -44,7 +45,7 @@ def _on_arrays(scalar_op: Any) -> Callable[..., Any] | None:
     return pkgutil.resolve_name(":".join(spec[0].rsplit(".", 1)) if "." in spec[0] else f"numpy:{spec[0]}")
 
 
-def inner_step(node: Any, step: Callable[[Any], Step]) -> Step | None:
+def inner_step(node: Node, step: Callable[[Any], Step]) -> Step | None:
     """The step of a node that stands for a graph, each node of which runs by `step`."""
     if isinstance(node.op, OpFromGraph):
         variables, outputs = node.op.inner_inputs, node.op.inner_outputs
@@ -56,7 +57,7 @@ def inner_step(node: Any, step: Callable[[Any], Step]) -> Step | None:
     return lambda inputs, rng: inner(dict(zip(variables, inputs, strict=True)), rng)
 
 
-def numpy_step(node: Any) -> Step:
+def numpy_step(node: Node) -> Step:
     """A node run as directly as NumPy can."""
     op = node.op
     if inner := inner_step(node, numpy_step):

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow
 from numba import types
 
+from .aliases import Address
 from .jit import CFunction
 from .kernels import OPTIONS
 from .whitening import DONE, STOP, Affine, map_setting, whitened
@@ -48,7 +49,7 @@ def _extension() -> Any:
     signature=types.int64(types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr),
     options=OPTIONS,
 )
-def mapped_density(size: int, position: Any, slope: Any, result: Any, setting: Any) -> int:
+def mapped_density(size: int, position: Address, slope: Address, result: Address, setting: Address) -> int:
     n = np.int64(size)
     z, out, work = numba.carray(position, n), numba.carray(slope, n), np.empty((2, n))
     result[0] = whitened(numba.carray(setting, 4, np.int64), z, out, work[0], work[1])
@@ -61,7 +62,7 @@ def mapped_density(size: int, position: Any, slope: Any, result: Any, setting: A
     signature=types.int64(types.uint64, types.uint64, _DOUBLES, _DOUBLES, types.voidptr),
     options={},
 )
-def copy_position(size: int, expanded: int, position: Any, out: Any, setting: Any) -> int:
+def copy_position(size: int, expanded: int, position: Address, out: Address, setting: Address) -> int:
     for i in range(size):
         out[i] = position[i]
     return 0

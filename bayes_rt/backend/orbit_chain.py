@@ -7,7 +7,6 @@ way back would have taken as many halvings, which keeps the chain reversible (Bo
 
 import functools
 import math
-from typing import Any
 
 import numba
 import numpy as np
@@ -29,7 +28,13 @@ _START, _END, _BACK = range(3)
 
 @loop
 def _follow(
-    setting: Any, states: Any, source: int, energy: float, angle: float, steps: int, work: Any
+    setting: np.ndarray,
+    states: np.ndarray,
+    source: int,
+    energy: float,
+    angle: float,
+    steps: int,
+    work: np.ndarray,
 ) -> tuple[float, float]:
     """Go from one state, which has this energy, to the next. Returns the log density and the energy there."""
     z, momentum, gradient = states[source + 1, 0], states[source + 1, 1], states[source + 1, 2]
@@ -61,7 +66,9 @@ def _energy(value: float, momentum: np.ndarray) -> float:
 
 
 @loop
-def _transition(setting: Any, states: Any, value: float, row: np.ndarray, work: Any) -> bool:
+def _transition(
+    setting: np.ndarray, states: np.ndarray, value: float, row: np.ndarray, work: np.ndarray
+) -> bool:
     """Write a transition's statistics, and say whether it moves to the end state."""
     angle, steps, energy = row[_ANGLE], int(row[_PLANNED_STEPS]), _energy(value, states[_START, _MOMENTUM])
     row[_LP], row[_ENERGY], halvings = value, energy, 0

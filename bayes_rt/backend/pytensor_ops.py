@@ -13,6 +13,7 @@ from pytensor.graph.op import Op
 from pytensor.link.numba.dispatch import basic as dispatch
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
+from .aliases import Address, Graph, Node
 from .kernels import Density, call, evaluate
 
 
@@ -57,7 +58,7 @@ class Derive(Op):
         # A remembered address means nothing in another process.
         return Derive, (self.function, self.dtype, self.ndim)
 
-    def make_node(self, *inputs: Any) -> Any:
+    def make_node(self, *inputs: Any) -> Node:
         output = pt.tensor(dtype=self.dtype, shape=(None,) * self.ndim)
         return Apply(self, [pt.as_tensor(value) for value in inputs], [output])
 
@@ -68,23 +69,23 @@ class Derive(Op):
             last = self._last = [np.array(value) for value in inputs], result
         return last[1].copy()
 
-    def perform(self, node: Any, inputs: Sequence[np.ndarray], outputs: Any) -> None:
+    def perform(self, node: Node, inputs: Sequence[np.ndarray], outputs: Any) -> None:
         outputs[0][0] = self.compute(*inputs)
 
-    def do_constant_folding(self, fgraph: Any, node: Any) -> bool:
+    def do_constant_folding(self, fgraph: Any, node: Node) -> bool:
         return False
 
-    def connection_pattern(self, node: Any) -> list[list[bool]]:
+    def connection_pattern(self, node: Node) -> list[list[bool]]:
         return [[False] for _ in node.inputs]
 
 
 @dispatch.register_funcify_and_cache_key(Derive)
-def _compile_derive(op: Derive, node: Any, **_: Any) -> tuple[Any, None]:
+def _compile_derive(op: Derive, node: Node, **_: Any) -> tuple[Any, None]:
     result_type = numba.types.Array(numba.from_dtype(np.dtype(op.dtype)), op.ndim, "C")
     compute = op.compute
 
     @dispatch.numba_njit
-    def derive(*inputs: Any) -> Any:
+    def derive(*inputs: Address) -> Any:
         with numba.objmode(result=result_type):
             result = compute(*inputs)
         return result  # noqa: RET504  (object mode hands over a name)
@@ -97,26 +98,28 @@ class CallDensity(Op):
 
     __props__ = ()
 
-    def make_node(self, address: Any, parameters: Any, data: Any) -> Any:
+    def make_node(self, address: Graph, parameters: Graph, data: Graph) -> Node:
         return Apply(self, [address, parameters, data], [pt.dscalar(), parameters.type()])
 
-    def perform(self, node: Any, inputs: Sequence[Any], outputs: Any) -> None:
+    def perform(self, node: Node, inputs: Sequence[np.ndarray], outputs: Any) -> None:
         value, gradient = evaluate(int(inputs[0]), inputs[1], np.ascontiguousarray(inputs[2]))
         outputs[0][0], outputs[1][0] = np.asarray(value), gradient
 
-    def connection_pattern(self, node: Any) -> list[list[bool]]:
+    def connection_pattern(self, node: Node) -> list[list[bool]]:
         return [[False, False], [True, True], [False, False]]
 
-    def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]) -> list[Any]:
+    def pullback(
+        self, inputs: Sequence[Graph], outputs: Sequence[Graph], cotangents: Sequence[Graph]
+    ) -> list[Graph]:
         first_order = isinstance(cotangents[1].type, DisconnectedType)
         gradient = cotangents[0] * outputs[1] if first_order else grad_not_implemented(self, 1, inputs[1])
         return [DisconnectedType()(), gradient, DisconnectedType()()]
 
 
 @dispatch.register_funcify_default_op_cache_key(CallDensity)
-def _compile_call(op: CallDensity, node: Any, **_: Any) -> Any:
+def _compile_call(op: CallDensity, node: Node, **_: Any) -> Any:
     @dispatch.numba_njit
-    def call_density(address: Any, parameters: Any, data: Any) -> Any:
+    def call_density(address: Address, parameters: Address, data: Address) -> Any:
         # Both vectors are fresh results of other operations, and so contiguous.
         gradient = np.zeros(parameters.size)
         value = call(address.item(), parameters.ctypes.data, gradient.ctypes.data, data.ctypes.data)
@@ -137,7 +140,7 @@ def densities_in(variables: Sequence[Any]) -> list[Density]:
     return [function.args[0] for function in functions if getattr(function, "func", None) is _address]
 
 
-def log_density(density: Density, parameters: Sequence[Any], arrange: Any, data: Sequence[Any]) -> Any:
+def log_density(density: Density, parameters: Sequence[Any], arrange: Any, data: Sequence[Any]) -> Graph:
     """The graph of a compiled density.
 
     Parameters

@@ -12,6 +12,7 @@ from pytensor.link.numba.dispatch import basic as dispatch
 from pytensor.link.numba.dispatch.random import numba_core_rv_funcify
 from pytensor.tensor.random.op import RandomVariable
 
+from .aliases import Address, Graph
 from .distributions import SymmetricBetaVariable
 
 
@@ -47,13 +48,15 @@ class _LawVariable(RandomVariable):
 
 @_logprob.register(_LawVariable)
 def _log_density(
-    op: _LawVariable, values: Sequence[Any], rng: Any, size: Any, *arguments: Any, **_: Any
-) -> Any:
+    op: _LawVariable, values: Sequence[Any], rng: Graph, size: Graph, *arguments: Any, **_: Any
+) -> Graph:
     return op.law.log_density(values[0], *arguments)
 
 
 @_support_point.register(_LawVariable)
-def _template(op: _LawVariable, variable: Any, rng: Any, size: Any, template: Any, *arguments: Any) -> Any:
+def _template(
+    op: _LawVariable, variable: Graph, rng: Graph, size: Graph, template: Graph, *arguments: Graph
+) -> Graph:
     return template
 
 
@@ -65,7 +68,7 @@ def _compile_draw(op: _LawVariable, node: Any) -> tuple[Any, None]:
         return op.rng_fn(np.random.default_rng(seed), *map(np.asarray, arguments), None)
 
     @dispatch.numba_njit
-    def draw_in_python(rng: Any, *arguments: Any) -> Any:
+    def draw_in_python(rng: Any, *arguments: Address) -> Any:
         seed = rng.integers(0, 2**62)
         with numba.objmode(result=result_type):
             result = draw(seed, arguments)
@@ -79,7 +82,7 @@ def _compile_correlation(op: SymmetricBetaVariable, node: Any) -> Any:
     return dispatch.numba_njit(lambda rng, eta: 2 * rng.beta(eta, eta) - 1)
 
 
-def random_variable(law: Law, template: Any, *arguments: Any) -> Any:
+def random_variable(law: Law, template: Any, *arguments: Any) -> Graph:
     """An unregistered random variable that follows a law."""
     inputs = [pt.as_tensor(value) for value in (template, *arguments)]
     shapes = [f"({','.join(f'd{n}_{axis}' for axis in range(value.ndim))})" for n, value in enumerate(inputs)]

@@ -18,6 +18,7 @@ from pytensor.tensor.math import Dot
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
+from .aliases import Node
 from .interpreter import Instruction as Do
 from .log_probabilities import WithoutGradient
 from .numpy_program import Step, inner_step, numpy_step
@@ -163,7 +164,7 @@ def _reduce(tape: Tape, node: Any, x: Traced) -> Array:
     return Traced(tape, rows[0, ...])
 
 
-def _accumulate(tape: Tape, node: Any, x: Traced) -> Array:
+def _accumulate(tape: Tape, node: Node, x: Traced) -> Array:
     """A running sum or product, in rounds that each reach twice as far back."""
     rows, reach = np.moveaxis(x.places, node.op.axis, 0), 1
     instruction = Do.ADD if node.op.mode == "add" else Do.MULTIPLY
@@ -173,7 +174,7 @@ def _accumulate(tape: Tape, node: Any, x: Traced) -> Array:
     return Traced(tape, np.moveaxis(rows, 0, node.op.axis))
 
 
-def _dot(tape: Tape, node: Any, x: Array, y: Array) -> Array:
+def _dot(tape: Tape, node: Node, x: Array, y: Array) -> Array:
     if math.prod(shape_of(x)) * shape_of(y)[-1] > MAX_NUMBERS or shape_of(x)[-1] != shape_of(y)[-2]:
         raise UnrecordableError
     left, right = (
@@ -186,7 +187,7 @@ def _dot(tape: Tape, node: Any, x: Array, y: Array) -> Array:
     return _sum(tape, products, (products.places.ndim - 2,))
 
 
-def _sparse_dot(tape: Tape, node: Any, matrix: Any, y: Any) -> Traced:
+def _sparse_dot(tape: Tape, node: Node, matrix: Any, y: Any) -> Traced:
     if isinstance(matrix, Traced) and hasattr(y, "tocoo"):
         return Traced(tape, _sparse_dot(tape, node, y.T, Traced(tape, matrix.places.T)).places.T)
     if not (hasattr(matrix, "tocoo") and isinstance(y, Traced)):
@@ -220,7 +221,7 @@ def _update(tape: Tape, node: Any, x: Array, y: Array, *fixed: Any) -> Array:
     return tape.add_at(x, np.asarray(chosen), y)
 
 
-def _checked(tape: Tape, node: Any, x: Array, *conditions: Array) -> Array:
+def _checked(tape: Tape, node: Node, x: Array, *conditions: Array) -> Array:
     """As PyMC compiles it, a failed check of a distribution's parameters makes the density zero."""
     failed = -math.inf if getattr(node.op, "can_be_replaced_by_ninf", False) else math.nan
     for condition in conditions:

@@ -1,7 +1,6 @@
 """What both kinds of chain share: a compiled density in whitened coordinates, and a chain's signals."""
 
 import math
-from typing import Any
 
 import numba
 import numpy as np
@@ -22,7 +21,9 @@ def map_setting(address: int, table: np.ndarray, affine: Affine | None) -> np.nd
 
 
 @step
-def whitened(setting: Any, z: np.ndarray, slope: np.ndarray, x: np.ndarray, gradient: np.ndarray) -> float:
+def whitened(
+    setting: np.ndarray, z: np.ndarray, slope: np.ndarray, x: np.ndarray, gradient: np.ndarray
+) -> float:
     """The log density at z, or NaN if it or its gradient is not finite. The last two arrays are scratch."""
     n, mapped = z.size, setting[3] != 0
     centre = numba.carray(as_pointer(setting[2]), n, np.float64)

@@ -9,6 +9,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
+from ..backend.aliases import Graph
 from ..backend.pytensor_ops import Derive
 from ..data import SECONDS_PER_UNIT, Design, Trials, check_choice, checked_keywords, read_trials
 from ..data.names import check_share
@@ -66,11 +67,11 @@ def _mean_log_time(outcomes: np.ndarray) -> float:
     return np.log(outcomes.reshape(len(outcomes), -1)[:, 0]).mean()
 
 
-def _at_means(data: Trials, name: str, coefficients: list[Any]) -> Any:
+def _at_means(data: Trials, name: str, coefficients: list[Graph]) -> Graph:
     return (pytensor.shared(data.predictors[name].matrix.mean(0)) * pt.stack(coefficients)).sum()
 
 
-def _information(data: Trials, engagement: list[Any], values: dict[str, Any]) -> dict[str, Any]:
+def _information(data: Trials, engagement: list[Graph], values: dict[str, Graph]) -> dict[str, Graph]:
     """What one trial tells of each linear predictor, as a precision. Some is lost with its state."""
     rows = np.random.default_rng(0).choice(data.predictors["engagement"].matrix, _TYPICAL_TRIALS)
     engaged = pt.sigmoid(pytensor.shared(rows) @ pt.stack(engagement))

@@ -5,6 +5,7 @@ from typing import Any
 
 import pymc as pm
 
+from ..backend.aliases import Options
 from ..data import Covariates, ItemDesign, Responses, check_choice, checked_keywords
 from ..parts.tests.columns import Columns
 from ..parts.tests.composition import ItemModel
@@ -26,7 +27,7 @@ def score_model_named(scores: str) -> str:
     return _TWO_CATEGORY_NAMES.get(name, name)
 
 
-def timed_parts(data: Responses, covariates: Covariates | None, options: Mapping[str, Any]) -> ItemModel:
+def timed_parts(data: Responses, covariates: Covariates | None, options: Options) -> ItemModel:
     """The parts of the HM, or with the option `general` of Bi-HM, which so has the same priors."""
     if data.raters:
         raise ValueError(

@@ -5,6 +5,7 @@ from typing import Any
 
 import pymc as pm
 
+from ..backend.aliases import Options
 from ..data import Covariates, ItemDesign, Responses, checked_keywords
 from ..parts.tests.columns import Columns
 from ..parts.tests.composition import ItemModel
@@ -21,7 +22,7 @@ _TAKEN = {
 }
 
 
-def item_model_parts(data: Responses, covariates: Covariates | None, options: Mapping[str, Any]) -> ItemModel:
+def item_model_parts(data: Responses, covariates: Covariates | None, options: Options) -> ItemModel:
     columns = Columns.of(data)
     scores = UserFunction(Items(columns.items, columns.n_categories), options["response"])
     return ItemModel(Population(data.group_labels, covariates, False, False), columns, scores)

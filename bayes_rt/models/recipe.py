@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import pymc as pm
 
+from ..backend.aliases import Graph
 from ..priors import override_priors, split_element
 from .record import Record
 
@@ -120,7 +121,7 @@ def build(builder: Callable[..., pm.Model], record: Record) -> pm.Model:
     return builder(**{data: record.data}, **record.options, **covariates, priors=record.priors)
 
 
-def _terms(model: pm.Model) -> tuple[Any, ...]:
+def _terms(model: pm.Model) -> tuple[Graph, ...]:
     return (*model.free_RVs, *model.observed_RVs, *model.potentials)
 
 

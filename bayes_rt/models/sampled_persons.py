@@ -9,6 +9,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
+from ..backend.aliases import Graph
 from ..parts.tests.composition import ItemModel
 from ..parts.tests.logistic_steps import draw_categories, step_starts
 from ..parts.tests.observed import Observed
@@ -39,7 +40,7 @@ def cells(data: Observed) -> dict[str, np.ndarray]:
 class Graded:
     """Graded scores in log space, which `pm.OrderedLogistic` does not offer."""
 
-    def log_density(self, value: Any, template: Any, x: Any, item: Any, intercepts: Any) -> Any:
+    def log_density(self, value: Graph, template: Any, x: Graph, item: Any, intercepts: Graph) -> Graph:
         edge = pt.full((intercepts.shape[0], 1), _NEVER)
         bounds = pt.concatenate([-edge, intercepts, edge], axis=1)
         # The floor keeps the steps that an item lacks, which no score names, out of the gradient.
@@ -60,7 +61,7 @@ class Graded:
 class CensoredLogNormal:
     """Unlike `pm.Censored`, this evaluates the costly tail probability only for the censored times."""
 
-    def log_density(self, value: Any, template: Any, mean: Any, sd: Any, limit: Any) -> Any:
+    def log_density(self, value: Any, template: Any, mean: Graph, sd: Graph, limit: Graph) -> Graph:
         (over,) = pt.nonzero(value >= limit)
         tail = pm.logcdf(pm.Normal.dist(), (mean[over] - pt.log(limit[over])) / sd[over])
         return pm.logp(pm.LogNormal.dist(mean, sd), value)[over].set(tail)
@@ -69,7 +70,7 @@ class CensoredLogNormal:
         return np.minimum(rng.lognormal(mean, sd), limit)
 
 
-def _logistic_scores(model: ItemModel, p: Graphs, x: Any, item: Any, observed: Any) -> None:
+def _logistic_scores(model: ItemModel, p: Graphs, x: Graph, item: Any, observed: Any) -> None:
     """Logistic steps, in the forms that cost least for a response."""
     n_steps = model.columns.sizes - 1
     if (n_steps == 1).all():

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from ..backend.aliases import Options
 from ..data import Covariates, ItemDesign, Responses, checked_keywords
 from ..parts.tests.columns import Columns, items_to_split
 from ..parts.tests.composition import ItemModel
@@ -42,9 +43,7 @@ _SHARED_DOCS = """
 """
 
 
-def score_parts(
-    scores: str, data: Responses, covariates: Covariates | None, options: Mapping[str, Any]
-) -> ItemModel:
+def score_parts(scores: str, data: Responses, covariates: Covariates | None, options: Options) -> ItemModel:
     model, columns = SCORE_MODELS[scores], Columns.of(data, options.get("split_items", ()))
     items = model_items(columns, options.get("fixed_items"), model)
     anchored = items.known is not None

@@ -1,11 +1,11 @@
 """The options of `hm` and `bihm` that concern times."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..backend.aliases import Options
 from ..data import Responses, check_choice
 from ..parts.tests.items import BY_SCORE, Items
 from ..parts.tests.response_functions import LogisticSteps
@@ -54,7 +54,7 @@ def time_options(
     return {"times": times, "time_outs": time_outs} | {name: bool(value) for name, value in switches.items()}
 
 
-def timed_items(items: Items, data: Responses, options: Mapping[str, Any]) -> Items:
+def timed_items(items: Items, data: Responses, options: Options) -> Items:
     """The items, with the fixed ones' time parameters checked against the model and in the data's unit."""
     known, bifactor = items.known, "general" in options
     if known is None:
@@ -82,7 +82,7 @@ def timed_items(items: Items, data: Responses, options: Mapping[str, Any]) -> It
     return replace(items, known=replace(known, timing=timing, time_units=()))
 
 
-def time_part(scores: ScorePart, loadings: bool, options: Mapping[str, Any]) -> Times:
+def time_part(scores: ScorePart, loadings: bool, options: Options) -> Times:
     items = scores.items.for_times
     adjacent = all(
         isinstance(function, LogisticSteps) and not (function.cumulative and size > 2)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..backend.aliases import Options
 from ..data import Trials
 from ..engines.trials.cells import Guesses
 from ..engines.trials.choice import choose_engine, draw_trials
@@ -159,7 +160,7 @@ class TrialFamily:
         return predictions if data.correct is None else predictions | {str(data.correct_name): accuracy}
 
 
-def trial_likelihood(options: Mapping[str, Any], data: Trials) -> TrialLikelihood:
+def trial_likelihood(options: Options, data: Trials) -> TrialLikelihood:
     """The likelihood that a builder's options and data state."""
     outcome = FAMILIES[options.get("family", "lognormal")]
     return TrialLikelihood(outcome, tuple(data.predictors), data.correct is not None, options.get("chance"))

@@ -11,6 +11,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from ..backend.aliases import Graph
 from ..backend.pytensor_ops import Derive
 from ..data import Trials
 from ..engines.trials.choice import GENERAL, TrialOutcomes, choose_engine
@@ -119,10 +120,10 @@ def observe_trials(
     record: Record,
     builder: Callable[..., pm.Model],
     predictors: Predictors,
-    values: dict[str, Any],
-    information: Mapping[str, Any],
+    values: dict[str, Graph],
+    information: Mapping[str, Graph],
     *,
-    estimates: Mapping[str, Any] | None = None,
+    estimates: Mapping[str, Graph] | None = None,
     by_graph: bool = False,
     **traits: Any,
 ) -> pm.Model:
@@ -190,7 +191,7 @@ def one_state_model(
         )
 
 
-def _joined(coefficients: list[Any]) -> Any:
+def _joined(coefficients: list[Graph]) -> Graph:
     return pt.stack(coefficients) if coefficients else pt.zeros(0)
 
 

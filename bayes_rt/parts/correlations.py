@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from ..backend.aliases import Graph
 from ..backend.numpy_program import Program
 from ..priors import Prior, PriorTable, element_keys
 from .variables import CORRELATION, SAMPLED_AS, parameter
@@ -57,7 +58,7 @@ def is_fixed(priors: PriorTable, name: str) -> bool:
     return not any(isinstance(priors[key], Prior) for key in (name, *element_keys(priors, name).values()))
 
 
-def _from_partial(partial: Mapping[Pair, Any]) -> dict[frozenset[int], Any]:
+def _from_partial(partial: Mapping[Pair, Any]) -> dict[frozenset[int], Graph]:
     """Correlations from those of each pair given the terms before it. Pairs come in that order."""
     root: dict[int, dict[int, Any]] = {term: {} for pair in partial for term in pair}
     left: dict[int, Any] = {}  # the root of the variance that earlier terms leave unexplained

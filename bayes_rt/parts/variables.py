@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import support_point
 from pymc.logprob.transforms import Transform
 
+from ..backend.aliases import Graph
 from ..backend.pytensor_ops import ExactData
 from ..backend.random_variables import Law, random_variable
 from ..data import SECONDS_PER_UNIT, check_choice
@@ -66,7 +67,7 @@ def data_variables(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
     return variables
 
 
-def observe(name: str, law: Law, observed: Any, *arguments: Any, dims: Sequence[str] | None = None) -> Any:
+def observe(name: str, law: Law, observed: Any, *arguments: Any, dims: Sequence[str] | None = None) -> Graph:
     variable = random_variable(law, observed, *arguments)
     return pm.modelcontext(None).register_rv(variable, name, observed=observed, dims=dims)
 
@@ -96,7 +97,7 @@ def _checked(priors: PriorTable, name: str, dim: str | None, domain: Domain, clo
     return prior
 
 
-def _shape(dim: str | None) -> tuple[Any, ...]:
+def _shape(dim: str | None) -> tuple[Graph, ...]:
     return () if dim is None else (pm.modelcontext(None).dim_lengths[dim],)
 
 
@@ -122,13 +123,13 @@ class _Softplus(Transform):
     def __init__(self, knee: float) -> None:
         self.knee = knee
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: Graph, *inputs: Graph) -> Graph:
         return value / self.knee + pt.log1mexp(-value / self.knee)
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: Graph, *inputs: Graph) -> Graph:
         return self.knee * pt.softplus(value)
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: Graph, *inputs: Graph) -> Graph:
         return math.log(self.knee) + value - pt.softplus(value)
 
 
@@ -140,13 +141,13 @@ class _InUnits(Transform):
     def __init__(self, unit: np.ndarray | float) -> None:
         self.unit = pt.constant(np.array(unit, float))
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: Graph, *inputs: Graph) -> Graph:
         return value / self.unit
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: Graph, *inputs: Graph) -> Graph:
         return value * self.unit
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: Graph, *inputs: Graph) -> Graph:
         return pt.log(self.unit) + pt.zeros_like(value)
 
 
@@ -157,7 +158,7 @@ def parameter(
     domain: Domain = REAL,
     *,
     closed: bool = False,
-    below: Any = None,
+    below: Graph = None,
     variable_name: str | None = None,
     knee: float | None = None,
     unit: np.ndarray | float | None = None,
@@ -183,7 +184,7 @@ def parameter(
     return pm.modelcontext(None).register_rv(variable, variable_name or name, dims=dims, **options)
 
 
-def _by_element(priors: PriorTable, name: str, dim: str, unit: Any, **options: Any) -> Any:
+def _by_element(priors: PriorTable, name: str, dim: str, unit: Any, **options: Any) -> Graph:
     """A vector of which some elements have keys of their own, such as ``ability_mean[b]``."""
     labels = [str(label) for label in pm.modelcontext(None).coords[dim]]
     keys = element_keys(priors, name)
@@ -206,7 +207,7 @@ def _by_element(priors: PriorTable, name: str, dim: str, unit: Any, **options: A
     return named(name, pt.concatenate(parts)[pytensor.shared(np.argsort(places + others))], dim)
 
 
-def named(name: str, value: Any, dim: str | tuple[str, ...] | None) -> Any:
+def named(name: str, value: Graph, dim: str | tuple[str, ...] | None) -> Graph:
     """Record a derived variable in the posterior, unless all that it depends on is fixed."""
     if set(pm.modelcontext(None).free_RVs).isdisjoint(pytensor.graph.ancestors([value])):
         return value
@@ -224,19 +225,19 @@ class _Relative(Transform):
     def __init__(self, log: bool = False, inner: Transform | None = None) -> None:
         self.log, self.inner, self.ndim_supp = log, inner, 0 if inner is None else inner.ndim_supp
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: Graph, *inputs: Graph) -> Graph:
         distance = ((pt.log(value) if self.log else value) - inputs[-2]) / inputs[-1]
         return distance if self.inner is None else self.inner.forward(distance, *inputs)
 
-    def _placed(self, value: Any, inputs: Sequence[Any]) -> Any:
+    def _placed(self, value: Graph, inputs: Sequence[Graph]) -> Graph:
         return inputs[-2] + inputs[-1] * (
             value if self.inner is None else self.inner.backward(value, *inputs)
         )
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: Graph, *inputs: Graph) -> Graph:
         return pt.exp(self._placed(value, inputs)) if self.log else self._placed(value, inputs)
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: Graph, *inputs: Graph) -> Graph:
         change = pt.log(inputs[-1]) + (self._placed(value, inputs) if self.log else pt.zeros_like(value))
         return change if self.inner is None else change.sum() + self.inner.log_jac_det(value, *inputs)
 
@@ -245,16 +246,18 @@ class _Relative(Transform):
 class _Located:
     """A prior that carries a location and a scale for its transform."""
 
-    def log_density(self, value: Any, template: Any, prior: Any, *place: Any) -> Any:
+    def log_density(self, value: Graph, template: Graph, prior: Graph, *place: Graph) -> Graph:
         return pm.logp(prior, value)
 
-    def draw(self, rng: np.random.Generator, template: Any, prior: Any, *place: Any) -> np.ndarray:
+    def draw(
+        self, rng: np.random.Generator, template: np.ndarray, prior: np.ndarray, *place: np.ndarray
+    ) -> np.ndarray:
         return prior
 
 
 def relative(
-    priors: PriorTable, name: str, dim: str, location: Any, scale: Any, domain: Domain = REAL
-) -> Any:
+    priors: PriorTable, name: str, dim: str, location: Graph, scale: Graph, domain: Domain = REAL
+) -> Graph:
     """Like `parameter`, but sampled relative to graphs of a location and a scale: of its log, if positive."""
     prior = _checked(priors, name, dim, domain, False)
     if not isinstance(prior, Prior) or prior.support != domain or element_keys(priors, name):
@@ -270,19 +273,19 @@ class _Increasing(Transform):
 
     name, ndim_supp = "increasing", 1
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: Graph, *inputs: Graph) -> Graph:
         first = inputs[3]
         gaps = value - value[pt.maximum(pt.arange(first.size) - 1, 0)]
         return pt.switch(
             pt.eq(first, pt.arange(first.size)), value, pt.log(gaps + pt.eq(first, pt.arange(first.size)))
         )
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: Graph, *inputs: Graph) -> Graph:
         first = inputs[3]
         running = pt.cumsum(pt.switch(pt.eq(first, pt.arange(first.size)), 0, pt.exp(value)))
         return (value - running)[first] + running
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: Graph, *inputs: Graph) -> Graph:
         first = inputs[3]
         return pt.sum(value * pt.neq(first, pt.arange(first.size)))
 
@@ -291,13 +294,20 @@ class _Increasing(Transform):
 class SortedDraws:
     """Independent draws, sorted within sets: the density is K! times the product, where it is ordered."""
 
-    def log_density(self, value: Any, template: Any, first: Any, unsorted: Any, *scale: Any) -> Any:
+    def log_density(
+        self, value: Graph, template: Graph, first: Graph, unsorted: Graph, *scale: Graph
+    ) -> Graph:
         place = pt.arange(first.size) - first
         ordered = pt.all(value >= value[pt.arange(first.size) - pt.minimum(place, 1)])
         return pt.switch(ordered, pm.logp(unsorted, value).sum() + pt.log(place + 1.0).sum(), -np.inf)
 
     def draw(
-        self, rng: np.random.Generator, template: Any, first: Any, unsorted: Any, *scale: Any
+        self,
+        rng: np.random.Generator,
+        template: np.ndarray,
+        first: np.ndarray,
+        unsorted: np.ndarray,
+        *scale: np.ndarray,
     ) -> np.ndarray:
         return unsorted[np.lexsort((unsorted, first))]
 
@@ -308,8 +318,8 @@ def increasing(
     dim: str,
     sizes: np.ndarray,
     variable_name: str | None = None,
-    scale: Any = None,
-) -> Any:
+    scale: Graph = None,
+) -> Graph:
     """Like `parameter`, for consecutive sets of the given sizes whose values rise within each set.
 
     With a `scale`, which must be one within each set, they are sampled in units of it.
@@ -350,7 +360,7 @@ class _PartlyCentred(Transform):
 
     name, ndim_supp = "centred", 0
 
-    def _location_and_scale(self, inputs: Sequence[Any]) -> tuple[Any, Any]:
+    def _location_and_scale(self, inputs: Sequence[Graph]) -> tuple[Graph, Graph]:
         *crude, mean, sd = inputs[2:]
         if not crude:
             return mean, sd
@@ -358,15 +368,15 @@ class _PartlyCentred(Transform):
         share = 1 / (1 + precision * sd**2)
         return share * mean + (1 - share) * estimate, sd * pt.sqrt(share)
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: Graph, *inputs: Graph) -> Graph:
         location, scale = self._location_and_scale(inputs)
         return (value - location) / scale
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: Graph, *inputs: Graph) -> Graph:
         location, scale = self._location_and_scale(inputs)
         return location + scale * value
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: Graph, *inputs: Graph) -> Graph:
         return pt.log(self._location_and_scale(inputs)[1]) + pt.zeros_like(value)
 
 
@@ -374,16 +384,16 @@ class _PartlyCentred(Transform):
 class Normal:
     """A normal distribution that carries crude estimates and their precisions for its transform."""
 
-    def log_density(self, value: Any, template: Any, *arguments: Any) -> Any:
+    def log_density(self, value: Graph, template: Graph, *arguments: Graph) -> Graph:
         _, mean, sd = arguments
         return pm.logp(pm.Normal.dist(mean, sd), value)
 
-    def draw(self, rng: np.random.Generator, template: Any, *arguments: Any) -> np.ndarray:
+    def draw(self, rng: np.random.Generator, template: np.ndarray, *arguments: np.ndarray) -> np.ndarray:
         _, mean, sd = arguments
         return rng.normal(mean, sd, len(template))
 
 
-def normal_effects(name: str, mean: Any, sd: Any, dim: str, crude: Sequence[Any] = ()) -> Any:
+def normal_effects(name: str, mean: Graph, sd: Graph, dim: str, crude: Sequence[Graph] = ()) -> Graph:
     """A normal variable for each item or person: non-centred, or partly centred on (estimate, precision)."""
     if crude:
         variable = random_variable(Normal(), *crude, mean, sd)
@@ -394,6 +404,6 @@ def normal_effects(name: str, mean: Any, sd: Any, dim: str, crude: Sequence[Any]
     return model.register_rv(variable, name, dims=(dim,), default_transform=_PartlyCentred())
 
 
-def given_first(first: Any, first_sd: Any, correlation: Any, sd: Any) -> tuple[Any, Any]:
+def given_first(first: Graph, first_sd: Graph, correlation: Graph, sd: Graph) -> tuple[Graph, Graph]:
     """The shift and the SD of the second of a bivariate normal pair, given the first one's deviation."""
     return correlation * sd / first_sd * first, sd * pt.sqrt(1 - correlation**2)

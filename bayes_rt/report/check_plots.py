@@ -26,7 +26,7 @@ _MOST_OVERALL = 60
 _LINE = 2.0  # inches for a line of panels
 
 
-def _observed(ax: Axes, x: Any, y: Any, rows: pd.DataFrame, size: float) -> None:
+def _observed(ax: Axes, x: np.ndarray, y: np.ndarray, rows: pd.DataFrame, size: float) -> None:
     misfit = rows.get("misfit", pd.Series(False, rows.index)).to_numpy()
     looks = ((~misfit, "o", style.INK, "observed"), (misfit, "D", style.RED, "observed, and misfits"))
     for chosen, marker, colour, name in looks:

@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 from pytensor.graph.traversal import ancestors
 
+from ..backend.aliases import Graph
 from ..backend.distributions import default_transform, is_library_distribution, typical_value
 from ..backend.numpy_program import Program
 from ..models.recipe import recipe_of
@@ -15,14 +16,14 @@ _IMPROPER = ("FlatRV", "HalfFlatRV", "ICARRV")
 _UNNORMALISED = ("CARRV",)
 
 
-def _is_made_of(model: pm.Model, rv: Any, kinds: tuple[str, ...]) -> bool:
+def _is_made_of(model: pm.Model, rv: Graph, kinds: tuple[str, ...]) -> bool:
     """Whether a variable, or a distribution inside it such as a mixture's component, is of these kinds."""
     others = [other for other in model.basic_RVs if other is not rv]
     parts = (part for part in ancestors([rv], blockers=others) if part.owner and part not in others)
     return any(type(part.owner.op).__name__ in kinds for part in parts)
 
 
-def _cuts_mass(model: pm.Model, rv: Any) -> bool:
+def _cuts_mass(model: pm.Model, rv: Graph) -> bool:
     """Whether a variable's transform leaves out values at which its distribution has density."""
     transform = model.rvs_to_transforms[rv]
     name = getattr(transform, "name", "")

@@ -9,6 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.traversal import ancestors
 
+from ..backend.aliases import Graph
 from ..backend.numpy_program import Program
 from ..data import checked_keywords, unknown_name
 from ..models.recipe import Arrays, recipe_of
@@ -116,7 +117,7 @@ class Simulator:
                 raise ValueError(f"{name} = {value} lies outside the values that its prior allows.")
         return values
 
-    def _is_possible(self, variable: Any, truth: Mapping[Any, np.ndarray]) -> bool:
+    def _is_possible(self, variable: Graph, truth: Mapping[np.ndarray, np.ndarray]) -> bool:
         try:
             (density,) = Program([pm.logp(variable, truth[variable], warn_rvs=False)], truth)(
                 truth, np.random.default_rng(0)

@@ -133,7 +133,9 @@ def test_gibsonwu_by_both_routes(reference_data):
 @pytest.mark.parametrize(("width", "published"), [(5, 50.7), (500, 0.57)])
 def test_n400(reference_data, width, published):
     model = real_data.n400(reference_data, x=Prior("Normal", mu=0, sigma=width))
-    assert brt.bayes_factor(model, {"x": 0}, mcse=0.015, random_seed=1).bf10 == pytest.approx(published, rel=0.08)
+    assert brt.bayes_factor(model, {"x": 0}, mcse=0.015, random_seed=1).bf10 == pytest.approx(
+        published, rel=0.08
+    )
 
 
 def test_a_factor_near_ten_billion_leaves_the_conditional_route_and_is_right():

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...backend.kernels import Address, inline, integers, loop, reals, step, view
+from ...backend.aliases import Address
+from ...backend.kernels import inline, integers, loop, reals, step, view
 from ...backend.vector_math import add_scaled, exp, fill, log, log_normal_cdf
 from . import layout as at
 from . import moments as col
@@ -54,7 +55,7 @@ def censored_items(packed: Address, first_row: int, last_row: int) -> np.ndarray
 
 @step
 def speed_grid(
-    values: np.ndarray, packed: Address, persons: Any, group: int, outer: Any, widen: float
+    values: np.ndarray, packed: Address, persons: np.ndarray, group: int, outer: np.ndarray, widen: float
 ) -> SpeedGrid:
     """The grid for a group. It has no nodes if no time is censored, or if it would be too large."""
     first, last = col.group_rows(packed, group)
@@ -106,7 +107,9 @@ def _extend_table(grid: SpeedGrid, item: int, layer: int, outer: float, first: i
 
 
 @inline
-def _add_censoring(grid: SpeedGrid, items: Any, layer: int, outer: float, first: int, out: Any) -> None:
+def _add_censoring(
+    grid: SpeedGrid, items: np.ndarray, layer: int, outer: float, first: int, out: np.ndarray
+) -> None:
     """Add the items' terms at the speed nodes from `first` on."""
     for j in items:
         if first < grid.filled[j, layer, 0] or first + out.size > grid.filled[j, layer, 1]:
@@ -115,7 +118,7 @@ def _add_censoring(grid: SpeedGrid, items: Any, layer: int, outer: float, first:
 
 
 @inline
-def _profile(nodes: Any, curve: Any, linears: Any, precisions: Any, out: Any) -> int:
+def _profile(nodes: np.ndarray, curve: np.ndarray, linears: Any, precisions: Any, out: np.ndarray) -> int:
     """Write the top over speed of the curve plus a Gaussian part, and return the node where that peaks."""
     (on_outer, on_speed), (outer_precision, speed_precision, cross) = linears, precisions
     share = cross / speed_precision
@@ -131,7 +134,14 @@ def _profile(nodes: Any, curve: Any, linears: Any, precisions: Any, out: Any) ->
 
 
 @loop
-def _bound(person: Any, items: Any, nodes: Any, curve: Any, arguments: Any, out: Any) -> tuple[Any, ...]:
+def _bound(
+    person: np.ndarray,
+    items: np.ndarray,
+    nodes: np.ndarray,
+    curve: np.ndarray,
+    arguments: np.ndarray,
+    out: np.ndarray,
+) -> tuple[Any, ...]:
     """Write a bound on the log integrand at each outer node, less the integrand's value near its peak.
 
     Newton's method finds that place. Returns the bound's peak, that value, and the bound's term in speed.
@@ -166,7 +176,14 @@ def _bound(person: Any, items: Any, nodes: Any, curve: Any, arguments: Any, out:
 
 
 @loop
-def _weigh_window(person: Any, items: Any, nodes: Any, curve: Any, grid: SpeedGrid, bound: Any) -> Any:
+def _weigh_window(
+    person: np.ndarray,
+    items: np.ndarray,
+    nodes: np.ndarray,
+    curve: np.ndarray,
+    grid: SpeedGrid,
+    bound: np.ndarray,
+) -> Any:
     """Write the weights of the nodes that matter to the grid's `joint` and `firsts`.
 
     Returns the range of outer nodes, the length of their runs (0 if there is no sound one) and the log scale.
@@ -212,7 +229,14 @@ def _weigh_window(person: Any, items: Any, nodes: Any, curve: Any, grid: SpeedGr
 
 @loop
 def integrate_censored(
-    person: Any, outer: int, items: Any, nodes: Any, curve: Any, grid: SpeedGrid, mass: Any, drawing: bool
+    person: np.ndarray,
+    outer: int,
+    items: np.ndarray,
+    nodes: np.ndarray,
+    curve: np.ndarray,
+    grid: SpeedGrid,
+    mass: np.ndarray,
+    drawing: bool,
 ) -> int:
     """Integrate one person over the outer nodes, where `curve` is the scores' log weight, and over speed.
 
@@ -261,7 +285,7 @@ def integrate_censored(
 
 @loop
 def pull_censoring(
-    values: np.ndarray, packed: Address, outer: Any, grid: SpeedGrid, gradient: np.ndarray
+    values: np.ndarray, packed: Address, outer: np.ndarray, grid: SpeedGrid, gradient: np.ndarray
 ) -> None:
     """Add the gradient of the censored times."""
     d_general = part(gradient, packed, at.GENERAL_TIME_LOADING)

@@ -7,8 +7,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from ...backend.aliases import Address
 from ...backend.kernels import (
-    Address,
     Density,
     Piece,
     inline,
@@ -61,17 +61,17 @@ def _total(values: np.ndarray, packed: Address, persons: np.ndarray, gradient: n
 
 
 @view
-def _fields(vector: Any, packed: Address) -> np.ndarray:
+def _fields(vector: Address, packed: Address) -> np.ndarray:
     return numba.carray(vector, integers(packed, at.PARAMETER_START)[-1], np.float64)
 
 
 @view
-def _persons(table: Any, packed: Address) -> np.ndarray:
+def _persons(table: Address, packed: Address) -> np.ndarray:
     return numba.carray(table, (reals(packed, at.WEIGHT).size, col.WIDTH), np.float64)
 
 
 @Piece
-def before_integrals(parameters: Any, derivatives: Any, packed: Address, table: Any) -> float:
+def before_integrals(parameters: Address, derivatives: Address, packed: Address, table: Address) -> float:
     """Start the table of persons. Minus infinity if the parameters are not valid."""
     values = _fields(parameters, packed)
     if not _is_valid(values, packed):
@@ -81,7 +81,7 @@ def before_integrals(parameters: Any, derivatives: Any, packed: Address, table: 
 
 
 @Piece
-def after_integrals(parameters: Any, derivatives: Any, packed: Address, table: Any) -> float:
+def after_integrals(parameters: Address, derivatives: Address, packed: Address, table: Address) -> float:
     """The log likelihood, and the rest of its gradient, from the finished table of persons."""
     values, gradient, persons = (
         _fields(parameters, packed),
@@ -99,7 +99,12 @@ with_pieces = functools.partial(Density, pieces=(before_integrals, after_integra
 
 @numba.njit(inline="always")
 def log_likelihood(
-    integrate: Any, integrate_hidden: Any, parameters: Any, derivatives: Any, packed: Address, report: Any
+    integrate: Any,
+    integrate_hidden: Any,
+    parameters: Address,
+    derivatives: Address,
+    packed: Address,
+    report: Address,
 ) -> float:
     size = integers(packed, at.PARAMETER_START)[-1]
     step_start = integers(packed, at.STEP_START)
@@ -143,7 +148,13 @@ def _has_hidden(packed: Address, group: int) -> bool:
 
 @inline
 def _refuse(
-    values: Any, packed: Address, persons: Any, group: int, widen: float, gradient: Any, drawing: bool
+    values: np.ndarray,
+    packed: Address,
+    persons: np.ndarray,
+    group: int,
+    widen: float,
+    gradient: np.ndarray,
+    drawing: bool,
 ) -> int:
     """Hidden scores need the densities of `hidden`."""
     return TOO_FINE
@@ -157,10 +168,10 @@ def _reset_draws(persons: np.ndarray) -> None:
 
 
 @with_pieces
-def one_factor(parameters: Any, gradient: Any, packed: Address, report: Any) -> float:
+def one_factor(parameters: Address, gradient: Address, packed: Address, report: Address) -> float:
     return log_likelihood(integrate_line, _refuse, parameters, gradient, packed, report)
 
 
 @with_pieces
-def two_factors(parameters: Any, gradient: Any, packed: Address, report: Any) -> float:
+def two_factors(parameters: Address, gradient: Address, packed: Address, report: Address) -> float:
     return log_likelihood(integrate_plane, _refuse, parameters, gradient, packed, report)

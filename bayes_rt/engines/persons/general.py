@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
+from ...backend.aliases import Graph
 from ...parts.tests.observed import Observed
 from ...parts.tests.part import Assumption
 from . import density, layout
@@ -34,7 +35,7 @@ class General(Engine):
             self.model.visible(observed), every_column, by_sum=False, general=False, merge=merge
         )
 
-    def inputs(self, p: Mapping[str, Any], observed: Observed, resolution: Any, widen: Any) -> list[Any]:
+    def inputs(self, p: Mapping[str, Graph], observed: Observed, resolution: Any, widen: Graph) -> list[Any]:
         nodes = ability_grid(self.model, p, observed, resolution, widen)
         # The table holds all that the scores say, so their linear terms are 0.
         linear = pt.zeros((observed.n_categories.sum(),))

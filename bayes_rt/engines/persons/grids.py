@@ -9,7 +9,8 @@ import math
 
 import numpy as np
 
-from ...backend.kernels import Address, inline, integers, loop, reals, step
+from ...backend.aliases import Address
+from ...backend.kernels import inline, integers, loop, reals, step
 from ...backend.lanes import LANES
 from ...backend.vector_math import exp
 from ...parts.tests.logistic_steps import fill_log_probabilities

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
+from ...backend.aliases import Graph
 from ...backend.numpy_program import Program
 from ...backend.pytensor_ops import log_density
 from ...parts.tests.composition import ItemModel, Parameters
@@ -19,7 +20,9 @@ DRAWING_RESOLUTION = 4.0
 _RETRIES = ((1.0, 1.0), (1.0, 2.0), (2.0, 2.0), (2.0, 8.0), (8.0, 8.0))
 
 
-def _inputs(engine: Engine, p: dict[str, Any], observed: Observed, resolution: Any, widen: Any) -> list[Any]:
+def _inputs(
+    engine: Engine, p: dict[str, Graph], observed: Observed, resolution: Any, widen: Graph
+) -> list[Any]:
     by_column = engine.model.by_column(p)
     if unknown := sorted(by_column.keys() - engine.reads):
         raise ValueError(f"The engine {type(engine).__name__} has no use for the parameter {unknown[0]!r}.")
@@ -43,12 +46,12 @@ class ItemResponses:
         observed.check(self.engine.model.columns.sizes)
         return self.engine.arrange(observed, merge=True).packed
 
-    def log_density(self, value: Any, template: Any, *arguments: Any) -> Any:
+    def log_density(self, value: Any, template: Any, *arguments: Any) -> Graph:
         observed, resolution, p = self._split(value, arguments)
         inputs = _inputs(self.engine, p, observed, resolution, 1.0)
         return log_density(self.engine.density, inputs, self._packed, observed)
 
-    def draw(self, rng: np.random.Generator, template: Any, *arguments: Any) -> np.ndarray:
+    def draw(self, rng: np.random.Generator, template: np.ndarray, *arguments: np.ndarray) -> np.ndarray:
         (observed, _, p), model = self._split(template, arguments), self.engine.model
         return joined(*model.respond(observed, p, model.population.draw(observed, p, rng), rng))
 

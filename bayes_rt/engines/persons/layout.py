@@ -4,7 +4,8 @@ import numba
 import numpy as np
 import pandas as pd
 
-from ...backend.kernels import Address, as_pointer, integers, pack, view
+from ...backend.aliases import Address
+from ...backend.kernels import as_pointer, integers, pack, view
 from ...data.patterns import first_of_each, row_codes, starts
 from ...parts.tests.logistic_steps import step_starts
 from ...parts.tests.observed import Observed

@@ -1,11 +1,12 @@
 """The integral over ability, from a table of log probabilities that is computed here or given."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ...backend.kernels import Address, inline, integers, loop, reals, step
+from ...backend.aliases import Address
+from ...backend.kernels import inline, integers, loop, reals, step
 from ...backend.lanes import (
     LANES,
     add_to,
@@ -137,7 +138,7 @@ def integrate_line(
     persons: np.ndarray,
     group: int,
     widen: float,
-    gradient: Any,
+    gradient: np.ndarray,
     drawing: bool,
 ) -> int:
     """Integrate a group's persons, and add the gradient of their tabled probabilities."""

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ...backend.kernels import Address, inline, integers, loop, reals, small_integers, step, view
+from ...backend.aliases import Address
+from ...backend.kernels import inline, integers, loop, reals, small_integers, step, view
 from ...backend.vector_math import LOG_2PI, add_scaled, dot, exp, log
 from . import layout as at
 from .layout import part
@@ -230,7 +231,7 @@ def without_speed(person: np.ndarray) -> tuple[float, float]:
 
 @loop
 def weigh(
-    nodes: np.ndarray, curve: np.ndarray, linear: float, precision: float, top: float, out: Any
+    nodes: np.ndarray, curve: np.ndarray, linear: float, precision: float, top: float, out: np.ndarray
 ) -> None:
     """out = exp(curve + linear x - precision x^2 / 2 - top) at the nodes x."""
     for q in range(nodes.size):
@@ -287,7 +288,9 @@ def summarise_uncensored(person: np.ndarray, outer: int, area: float, top: float
 
 
 @loop
-def draw_uncensored(person: np.ndarray, outer: int, nodes: np.ndarray, weights: Any, total: float) -> int:
+def draw_uncensored(
+    person: np.ndarray, outer: int, nodes: np.ndarray, weights: np.ndarray, total: float
+) -> int:
     """Write a joint draw of the outer factor and speed, and return the outer node."""
     node, place = pick(weights, person[outer + DRAW] * total)
     x = person[outer + DRAW] = nodes[node] + place * (nodes[1] - nodes[0])
@@ -330,7 +333,12 @@ def _add_time_sums(
 
 @loop
 def _pull_times(
-    values: np.ndarray, packed: Address, items: Any, sums: Any, totals: Any, gradient: np.ndarray
+    values: np.ndarray,
+    packed: Address,
+    items: np.ndarray,
+    sums: np.ndarray,
+    totals: np.ndarray,
+    gradient: np.ndarray,
 ) -> None:
     """Add the time parameters' gradient, from the expected residuals e = log time - its mean."""
     plain = reals(packed, at.TIME_SUMS)
@@ -357,7 +365,9 @@ def _pull_times(
 
 
 @step
-def spread_gradient(values: np.ndarray, packed: Address, items: Any, persons: Any, gradient: Any) -> None:
+def spread_gradient(
+    values: np.ndarray, packed: Address, items: np.ndarray, persons: np.ndarray, gradient: np.ndarray
+) -> None:
     """Add the gradient of the Gaussian part, from each person's moments."""
     sums, totals = np.zeros((_BY_GENERAL + 1, items.shape[1])), np.zeros(_BY_SPEED)
     _sum_moments(values, packed, persons, sums, totals, gradient)
@@ -365,7 +375,14 @@ def spread_gradient(values: np.ndarray, packed: Address, items: Any, persons: An
 
 
 @loop
-def _sum_moments(values: Any, packed: Address, persons: Any, sums: Any, totals: Any, gradient: Any) -> None:
+def _sum_moments(
+    values: np.ndarray,
+    packed: Address,
+    persons: np.ndarray,
+    sums: np.ndarray,
+    totals: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
     """Add the gradient by the slopes and the population, and fill in the sums that `_pull_times` needs."""
     d_slope = part(gradient, packed, at.DISCRIMINATION)
     d_general = part(gradient, packed, at.GENERAL_SCORE_LOADING)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...backend.kernels import Address, integers, loop, step
+from ...backend.aliases import Address
+from ...backend.kernels import integers, loop, step
 from ...backend.vector_math import add_scaled, dot, exp, fill, log
 from . import layout as at
 from . import moments as col
@@ -31,7 +32,7 @@ _MAX_BATCH = 256
 
 @loop
 def _odds(
-    values: np.ndarray, packed: Address, item: int, ability: Any, general: Any, out: np.ndarray
+    values: np.ndarray, packed: Address, item: int, ability: np.ndarray, general: np.ndarray, out: np.ndarray
 ) -> None:
     """The factors of a two-category item's odds: along ability in out[0], the general factor in out[1]."""
     intercept = part(values, packed, at.INTERCEPT)[integers(packed, at.STEP_START)[item]]
@@ -70,7 +71,12 @@ def _log_odds_bounds(
 
 @step
 def _add_untabled(
-    values: np.ndarray, packed: Address, ability: Any, general: Any, bounds: Any, total: Any
+    values: np.ndarray,
+    packed: Address,
+    ability: np.ndarray,
+    general: np.ndarray,
+    bounds: np.ndarray,
+    total: Any,
 ) -> None:
     odds = np.empty((2, max(ability.size, general.size)))
     product = np.ones(total.size)
@@ -92,7 +98,13 @@ def _add_untabled(
 
 @step
 def _pull_untabled(
-    values: Any, packed: Address, ability: Any, general: Any, bounds: Any, mass: Any, gradient: Any
+    values: np.ndarray,
+    packed: Address,
+    ability: np.ndarray,
+    general: np.ndarray,
+    bounds: np.ndarray,
+    mass: np.ndarray,
+    gradient: np.ndarray,
 ) -> None:
     odds = np.empty((2, max(ability.size, general.size)))
     for j in range(bounds.size):
@@ -114,15 +126,15 @@ def _pull_untabled(
 @loop
 def _integrate_general(
     packed: Address,
-    persons: Any,
+    persons: np.ndarray,
     first: int,
     axes: Any,
-    shared: Any,
-    along_q: Any,
-    given_r: Any,
-    along_r: Any,
+    shared: np.ndarray,
+    along_q: np.ndarray,
+    given_r: np.ndarray,
+    along_r: np.ndarray,
     speeds: SpeedGrid,
-    scratch: Any,
+    scratch: np.ndarray,
     drawing: bool,
 ) -> bool:
     """Join each person's times to the scores' weights `given_r`, and write E2 over the person's integral."""
@@ -161,7 +173,9 @@ def _integrate_general(
 
 
 @loop
-def _integrate_ability(persons: Any, ability: Any, given_q: Any, along_q: Any, log_scale: float) -> bool:
+def _integrate_ability(
+    persons: np.ndarray, ability: np.ndarray, given_q: np.ndarray, along_q: np.ndarray, log_scale: float
+) -> bool:
     log_scale += math.log(ability[1] - ability[0])
     for i in range(given_q.shape[0]):
         marginal, factor = given_q[i], along_q[i]
@@ -175,7 +189,14 @@ def _integrate_ability(persons: Any, ability: Any, given_q: Any, along_q: Any, l
 
 
 @step
-def _report_overall(persons: Any, axes: Any, weights: Any, along_q: Any, shared: Any, along_r: Any) -> None:
+def _report_overall(
+    persons: np.ndarray,
+    axes: Any,
+    weights: np.ndarray,
+    along_q: np.ndarray,
+    shared: np.ndarray,
+    along_r: np.ndarray,
+) -> None:
     (ability, general), powered = axes, np.empty(shared.shape)
     for order in range(col.DRAW):
         for q in range(ability.size):
@@ -306,7 +327,7 @@ def integrate_plane(
     persons: np.ndarray,
     group: int,
     widen: float,
-    gradient: Any,
+    gradient: np.ndarray,
     drawing: bool,
 ) -> int:
     """Integrate a group's persons, and add the gradient of their scores' probabilities."""

@@ -7,6 +7,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 
+from ...backend.aliases import Graph
 from ...backend.lanes import LANES
 from ...backend.log_probabilities import without_gradient
 from ...backend.pytensor_ops import Derive
@@ -24,7 +25,7 @@ _PRECISION_OF_STEP, _PRECISION_BEYOND = 0.7, 12.0
 STRETCH = 1.4
 
 
-def score_table(model: ItemModel, p: Mapping[str, Any], nodes: Any) -> pt.TensorVariable:
+def score_table(model: ItemModel, p: Mapping[str, Graph], nodes: Graph) -> pt.TensorVariable:
     """A row of log probabilities for each score of each column. `nodes` is one row, or one a column."""
     sizes, kinds = model.columns.sizes, dict[tuple[ResponseFunction, int], list[int]]()
     for column, function in enumerate(model.functions):
@@ -46,7 +47,7 @@ def score_table(model: ItemModel, p: Mapping[str, Any], nodes: Any) -> pt.Tensor
     ]
 
 
-def even_nodes(low: Any, high: Any, count: Any) -> pt.TensorVariable:
+def even_nodes(low: Graph, high: Graph, count: Graph) -> pt.TensorVariable:
     """About `count` nodes over each range. The integral does not depend on them, so no gradient does."""
     low, high = (without_gradient(end[..., None]) for end in (low, high))
     count = pt.ceil(count / LANES).astype("int64") * LANES
@@ -59,7 +60,7 @@ def _most_steps(responses: np.ndarray, n_categories: np.ndarray) -> int:
 
 
 def ability_grid(
-    model: ItemModel, p: Mapping[str, Any], observed: Observed, resolution: Any, widen: Any
+    model: ItemModel, p: Mapping[str, Graph], observed: Observed, resolution: Any, widen: Graph
 ) -> pt.TensorVariable:
     """Nodes for every person of a model with one ability.
 

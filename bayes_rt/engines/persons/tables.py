@@ -1,10 +1,9 @@
 """The table of every category's log probability at every node, and the gradient that flows back."""
 
-from typing import Any
-
 import numpy as np
 
-from ...backend.kernels import Address, inline, integers, loop, reals, step, view
+from ...backend.aliases import Address
+from ...backend.kernels import inline, integers, loop, reals, step, view
 from ...backend.lanes import LANES, add_to, empty_lanes, load, repeated, store
 from ...backend.vector_math import add_scaled, fill
 from ...parts.tests.logistic_steps import fill_log_probabilities, pull_back
@@ -116,10 +115,10 @@ def add_counts(packed: Address, pattern: int, mass: np.ndarray, first: int, weig
 def pull_table(
     values: np.ndarray,
     packed: Address,
-    nodes: Any,
-    wanted: Any,
-    table: Any,
-    weights: Any,
+    nodes: np.ndarray,
+    wanted: np.ndarray,
+    table: np.ndarray,
+    weights: np.ndarray,
     gradient: np.ndarray,
 ) -> None:
     """Add the gradient of sum(weights * table)."""

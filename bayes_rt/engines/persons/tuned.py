@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pytensor
 
+from ...backend.aliases import Graph
 from ...backend.kernels import Density, evaluate
 from ...data.patterns import starts
 from ...parts.tests.composition import Parameters
@@ -44,7 +45,9 @@ def integrate_by_table(
     )
 
 
-def times_by_cell(p: Mapping[str, Any], sizes: np.ndarray, others: tuple[str, ...] = ()) -> dict[str, Any]:
+def times_by_cell(
+    p: Mapping[str, Graph], sizes: np.ndarray, others: tuple[str, ...] = ()
+) -> dict[str, Graph]:
     """The graphs of the parameters, with those of times, and the `others`, for each score of each column."""
     column = pytensor.shared(np.repeat(np.arange(len(sizes)), sizes))
     names = ("time_intensity", "time_sd", "speed_loading", "general_time_loading", *others)
@@ -91,7 +94,7 @@ class Line(Engine):
             by_score=self._by_score,
         )
 
-    def inputs(self, p: Mapping[str, Any], observed: Observed, resolution: Any, widen: Any) -> list[Any]:
+    def inputs(self, p: Mapping[str, Graph], observed: Observed, resolution: Any, widen: Graph) -> list[Any]:
         if self._by_score:
             p = times_by_cell(p, self.model.columns.sizes)
         return [*(p[name] for name in layout.FIELDS if name in p), resolution, np.zeros(1)]

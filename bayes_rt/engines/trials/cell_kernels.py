@@ -5,12 +5,12 @@ row. The parameters are the coefficients, the effects, sigma, the shift, the gue
 """
 
 import math
-from typing import Any
 
 import numba
 import numpy as np
 
-from ...backend.kernels import Address, Density, inline, integers, is_null, loop, reals, step
+from ...backend.aliases import Address
+from ...backend.kernels import Density, inline, integers, is_null, loop, reals, step
 from ...backend.vector_math import LOG_2PI, add_scaled, dot, exp, log, log_normal_cdf, softplus
 from .columns import gather, scatter
 
@@ -88,7 +88,9 @@ def _accuracy(correct: np.ndarray, counts: np.ndarray, eta: np.ndarray) -> float
 
 
 @loop
-def _gaussian(packed: Address, linear: Any, fall: Any, sigma: float, eta: np.ndarray, gradient: Any) -> float:
+def _gaussian(
+    packed: Address, linear: np.ndarray, fall: np.ndarray, sigma: float, eta: np.ndarray, gradient: np.ndarray
+) -> float:
     """The Gaussian log likelihood. The location and log sigma are replaced by their derivatives."""
     start, weights, counts = integers(packed, CELL_START), reals(packed, WEIGHT), reals(packed, COUNT)
     censored, is_time = integers(packed, CENSORED), integers(packed, TRAITS)[2]
@@ -119,7 +121,7 @@ def _gaussian(packed: Address, linear: Any, fall: Any, sigma: float, eta: np.nda
 
 
 @Density
-def one_state(parameters: Any, derivatives: Any, packed: Address, report: Any) -> float:
+def one_state(parameters: Address, derivatives: Address, packed: Address, report: Address) -> float:
     """A Gaussian outcome, accuracy, or both."""
     traits, counts = integers(packed, TRAITS), reals(packed, COUNT)
     size = traits[0]
@@ -150,7 +152,9 @@ def _weigh(engaged: float, guess: float) -> tuple[float, float, float]:
 
 
 @inline
-def _weigh_time(linear: float, log_time: float, means: Any, scales: Any, levels: Any) -> tuple[float, ...]:
+def _weigh_time(
+    linear: float, log_time: float, means: np.ndarray, scales: np.ndarray, levels: np.ndarray
+) -> tuple[float, ...]:
     """A row's log likelihood; each state's probability; and each state's standardised residual."""
     ze, zg = (linear - means[0]) * scales[0], (log_time - means[1]) * scales[1]
     if_engaged = levels[0] - 0.5 * ze * ze - linear if linear > _FAR_BELOW else _IMPOSSIBLE
@@ -160,7 +164,9 @@ def _weigh_time(linear: float, log_time: float, means: Any, scales: Any, levels:
 
 
 @loop
-def _sum_times(rows: Any, first: int, last: int, means: Any, scales: Any, levels: Any) -> tuple[float, ...]:
+def _sum_times(
+    rows: np.ndarray, first: int, last: int, means: np.ndarray, scales: np.ndarray, levels: np.ndarray
+) -> tuple[float, ...]:
     """A cell's log likelihood; its engaged trials; and the derivatives by each state's z and log sigma."""
     linear, fall, log_times, weights = rows
     total = engaged = engaged_z = engaged_spread = guess_z = guess_spread = d_shift = 0.0
@@ -179,7 +185,9 @@ def _sum_times(rows: Any, first: int, last: int, means: Any, scales: Any, levels
 
 
 @loop
-def _sum_time_outs(rows: Any, row: int, means: Any, scales: Any, shares: Any) -> tuple[float, ...]:
+def _sum_time_outs(
+    rows: np.ndarray, row: int, means: np.ndarray, scales: np.ndarray, shares: np.ndarray
+) -> tuple[float, ...]:
     """The same for a censored cell, which has one row."""
     linear, fall, log_times, weights = rows
     ze, zg = (linear[row] - means[0]) * scales[0], (log_times[row] - means[1]) * scales[1]
@@ -204,7 +212,7 @@ def _answers(correct: np.ndarray, p_correct: float, eta: np.ndarray, out: np.nda
 
 
 @Density
-def two_states(parameters: Any, derivatives: Any, packed: Address, report: Any) -> float:
+def two_states(parameters: Address, derivatives: Address, packed: Address, report: Address) -> float:
     """Engaged responses and lognormal guesses. A report gets each row's log density and P(guess)."""
     size, counts, start = integers(packed, TRAITS)[0], reals(packed, COUNT), integers(packed, CELL_START)
     correct, censored, chance = (

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...backend.aliases import Graph
 from ...backend.kernels import evaluate, pack
 from ...backend.pytensor_ops import log_density
 from ...data.patterns import first_of_each, row_codes, starts
@@ -69,7 +70,7 @@ def _parameters(values: Mapping[str, Any]) -> list[Any]:
 
 def log_density_graph(
     likelihood: TrialLikelihood, outcomes: Any, design: DesignArrays, values: Mapping[str, Any]
-) -> Any:
+) -> Graph:
     kernel = cell_kernels.one_state if likelihood.chance is None else cell_kernels.two_states
     return log_density(
         kernel, _parameters(values), functools.partial(_packed, likelihood), [outcomes, *design]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
+from ...backend.aliases import Graph
 from ...data import Trials
 from ...parts.trials.families import PYTENSOR, Bernoulli, Gaussian
 from ...parts.trials.likelihood import TrialLikelihood
@@ -47,7 +48,7 @@ def _always(likelihood: TrialLikelihood, data: Trials) -> bool:
 
 def _graph(
     likelihood: TrialLikelihood, outcomes: Any, design: DesignArrays, values: Mapping[str, Any]
-) -> Any:
+) -> Graph:
     """Each trial's log density, as the family states it."""
     terms = design.group_predictors * values["effects"][design.group_places]
     etas = {
@@ -97,10 +98,10 @@ class TrialOutcomes:
         size = len(DesignArrays._fields)
         return DesignArrays(*arguments[:size]), dict(zip(self.names, arguments[size:], strict=True))
 
-    def log_density(self, value: Any, template: Any, *arguments: Any) -> Any:
+    def log_density(self, value: Any, template: Any, *arguments: Any) -> Graph:
         return self.engine.log_density(self.likelihood, value, *self._split(arguments))
 
-    def draw(self, rng: np.random.Generator, template: Any, *arguments: Any) -> np.ndarray:
+    def draw(self, rng: np.random.Generator, template: np.ndarray, *arguments: np.ndarray) -> np.ndarray:
         design, values = self._split(arguments)
         if self.engine.integrates:
             values["effects"] = design.draw_effects(values["sd"], values["corr"], rng)

@@ -54,7 +54,9 @@ class DesignArrays(NamedTuple):
     def term_factors(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.group_sizes)), self.group_sizes[:, 1])
 
-    def etas(self, names: Sequence[str], coefficients: np.ndarray, effects: np.ndarray) -> dict[str, Any]:
+    def etas(
+        self, names: Sequence[str], coefficients: np.ndarray, effects: np.ndarray
+    ) -> dict[str, np.ndarray]:
         """Each trial's linear predictors, by name. Leading axes of the arguments are kept."""
         totals = [(coefficients * (self.predictor_parts == n)) @ self.predictors.T for n in range(len(names))]
         for term, part in enumerate(self.group_parts):

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from ...backend.aliases import Address
 from ...backend.blas import factor, invert_factored, multiply, subtract_gram
-from ...backend.kernels import Address, integers, loop, reals, step
+from ...backend.kernels import integers, loop, reals, step
 from ...backend.vector_math import add_scaled, dot, log
 from .stacks import cholesky, inverse, product, repeated
 
@@ -36,7 +37,7 @@ from .stacks import cholesky, inverse, product, repeated
 
 
 @loop
-def _mix_rows(packed: Address, root: Any, first: int, flat: np.ndarray, to_effects: bool) -> None:
+def _mix_rows(packed: Address, root: np.ndarray, first: int, flat: np.ndarray, to_effects: bool) -> None:
     """Multiply a flattened matrix in place by the other factors' F', or with `to_effects` by F."""
     start, stride, size = integers(packed, TERM_START), integers(packed, TERM_STRIDE), root.shape[0]
     width = flat.size // max(start[size] - start[first], 1)
@@ -54,7 +55,9 @@ def _mix_rows(packed: Address, root: Any, first: int, flat: np.ndarray, to_effec
 
 
 @loop
-def _mix_both_sides(packed: Address, root: Any, first: int, matrix: Any, flat: Any, to_effects: bool) -> None:
+def _mix_both_sides(
+    packed: Address, root: np.ndarray, first: int, matrix: np.ndarray, flat: np.ndarray, to_effects: bool
+) -> None:
     """F' M F or F M F' in place, for a symmetric matrix of which only the lower triangle is given."""
     for a in range(matrix.shape[0]):
         for b in range(a):
@@ -90,7 +93,9 @@ def _by_level(packed: Address, stack: np.ndarray) -> np.ndarray:
 
 
 @step
-def _subtract_templates(packed: Address, gram: Any, templates: Any, root: Any, whitened: Any) -> None:
+def _subtract_templates(
+    packed: Address, gram: np.ndarray, templates: np.ndarray, root: np.ndarray, whitened: np.ndarray
+) -> None:
     """Take T'KT off the lower triangle. `whitened` is each level's K without its F on either side."""
     size, count, m = templates.shape
     summed = _by_template(packed, whitened, count)
@@ -243,7 +248,14 @@ def _solve(lower: np.ndarray, vector: np.ndarray, noise: np.ndarray) -> tuple[fl
 
 
 @loop
-def _add_moments(packed: Address, means: Any, first: Any, others: Any, sigma: float, moments: Any) -> None:
+def _add_moments(
+    packed: Address,
+    means: np.ndarray,
+    first: np.ndarray,
+    others: np.ndarray,
+    sigma: float,
+    moments: np.ndarray,
+) -> None:
     """E[v v'] - I, summed over each factor's levels, from the means and covariances of v."""
     start, factors, size = integers(packed, TERM_START), integers(packed, TERM_FACTOR), first.shape[0]
     for a in range(factors.size):
@@ -258,7 +270,14 @@ def _add_moments(packed: Address, means: Any, first: Any, others: Any, sigma: fl
 
 @step
 def eliminate(
-    packed: Address, root: Any, sigma: float, grams: Any, templates: Any, gram: Any, sums: Any, noise: Any
+    packed: Address,
+    root: np.ndarray,
+    sigma: float,
+    grams: np.ndarray,
+    templates: np.ndarray,
+    gram: np.ndarray,
+    sums: np.ndarray,
+    noise: np.ndarray,
 ) -> Any:
     """The posterior of the effects, given G, the templates, Z2'Z2 (which is overwritten) and Z' residuals.
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ...backend.aliases import Graph
 from ...backend.blas import routines
 from ...backend.kernels import evaluate, pack
 from ...backend.pytensor_ops import log_density
@@ -85,13 +86,13 @@ def _packed(
     )
 
 
-def _parameters(values: Mapping[str, Any]) -> list[Any]:
+def _parameters(values: Mapping[str, Graph]) -> list[Graph]:
     return [values["coefficients"], values["sigma"], values.get("shift", 0.0), values["sd"], values["corr"]]
 
 
 def log_density_graph(
-    likelihood: TrialLikelihood, outcomes: Any, design: DesignArrays, values: Mapping[str, Any]
-) -> Any:
+    likelihood: TrialLikelihood, outcomes: Any, design: DesignArrays, values: Mapping[str, Graph]
+) -> Graph:
     arrange = functools.partial(_packed, likelihood, True)
     return log_density(mixed_kernel.mixed, _parameters(values), arrange, [outcomes, *design])
 
@@ -105,7 +106,9 @@ class EffectsPosterior:
         self._places, self._noise_order = np.argsort(effects), np.argsort(by_level)[effects]
         self._packed = functools.cache(lambda deviate: _packed(likelihood, deviate, outcomes, *design))
 
-    def _solve(self, values: Mapping[str, Any], noise: np.ndarray, n_leverages: int) -> tuple[Any, Any]:
+    def _solve(
+        self, values: Mapping[str, Any], noise: np.ndarray, n_leverages: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         report = np.concatenate([[n_leverages], noise, np.zeros(n_leverages)])
         parameters = np.hstack(_parameters(values))
         evaluate(mixed_kernel.mixed.address, parameters, self._packed(not n_leverages), report)

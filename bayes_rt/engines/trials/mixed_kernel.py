@@ -10,7 +10,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from ...backend.kernels import Address, Density, integers, is_null, loop, reals, step
+from ...backend.aliases import Address
+from ...backend.kernels import Density, integers, is_null, loop, reals, step
 from ...backend.vector_math import LOG_2PI, add_scaled, dot, exp, log
 from .columns import gather, scatter
 from .elimination import PAIR_VALUE, TEMPLATE, TERM_START, eliminate
@@ -60,7 +61,7 @@ def _roots(
 
 @step
 def _covariance_gradient(
-    packed: Address, lower: Any, moments: Any, sd: np.ndarray, gradient: np.ndarray
+    packed: Address, lower: np.ndarray, moments: np.ndarray, sd: np.ndarray, gradient: np.ndarray
 ) -> float:
     """Write the derivatives by the SDs and correlations, and return the sum of those by the log SDs.
 
@@ -110,7 +111,7 @@ def _weighted_grams(packed: Address, weights: np.ndarray) -> tuple[np.ndarray, n
 
 
 @step
-def _leverages(packed: Address, blocks: Any, weights: np.ndarray) -> np.ndarray:
+def _leverages(packed: Address, blocks: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The posterior variance of each trial's sum of effects, over its residual variance. No deviations."""
     gain, spread, crossed, covariance = blocks
     n, size, start = weights.size, gain.shape[0], integers(packed, TERM_START)
@@ -175,7 +176,7 @@ def _from_trials(packed: Address, values: np.ndarray, weights: np.ndarray, sums:
 
 @step
 def _trial_gradient(
-    packed: Address, values: Any, trials: Any, effects: np.ndarray, gradient: np.ndarray
+    packed: Address, values: np.ndarray, trials: np.ndarray, effects: np.ndarray, gradient: np.ndarray
 ) -> None:
     """Write the derivatives by the coefficients and the shift, given residuals, weights and leverages."""
     residuals, weights, leverages = trials
@@ -196,7 +197,7 @@ def _trial_gradient(
 
 
 @Density
-def mixed(parameters: Any, derivatives: Any, packed: Address, report: Any) -> float:
+def mixed(parameters: Address, derivatives: Address, packed: Address, report: Address) -> float:
     """Parameters: coefficients of the mean and of log sigma, sigma, the shift, SDs, correlations.
 
     A report has the number of leverages wanted; noise for the effects, which becomes a posterior draw (or

@@ -43,7 +43,7 @@ def _guesses(
     return record.data.to_frame(), factors, ((guess, guess) for _, guess in states)
 
 
-def _unless_doubtful(fit: xr.DataTree, table: pd.DataFrame, **columns: Any) -> pd.DataFrame:
+def _unless_doubtful(fit: xr.DataTree, table: pd.DataFrame, **columns: np.ndarray) -> pd.DataFrame:
     """Add columns about guesses, which are NaN if the data do not tell guesses from skew."""
     record = read_record(fit)
     doubt = doubt_about_guesses(fit, record) if isinstance(record.data, Trials) else ""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ...backend.aliases import Graph
 from ...data import Responses
 from ...data.columns import select
 from ...data.names import listing
@@ -114,7 +115,7 @@ class Columns(Part):
         raw = parameter(priors, "severity", dim, variable_name=SAMPLED_AS["severity"])
         return {"severity": named("severity", raw - self._averaging @ raw, dim)}
 
-    def parameters(self, p: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    def parameters(self, p: Mapping[str, Graph], names: Sequence[str]) -> dict[str, Graph]:
         """The parameters with those of these names by column, for graphs or for arrays of draws."""
         if self.rater is None:
             return dict(p)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...backend.aliases import Graph
 from ...data import Covariates, Responses
 from ...data.patterns import starts
 from ...priors import PriorTable, merge_priors
@@ -80,7 +81,7 @@ class ItemModel:
             return observed
         return observed._replace(responses=joined(np.where(times >= observed.time_limit, -1, scores), times))
 
-    def by_column(self, p: Mapping[str, Any]) -> dict[str, Any]:
+    def by_column(self, p: Mapping[str, Graph]) -> dict[str, Graph]:
         """The parameters as an engine takes them."""
         return self.columns.parameters(p, self.score_parameters)
 

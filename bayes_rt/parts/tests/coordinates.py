@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
+from ...backend.aliases import Graph
 from ...backend.pytensor_ops import Derive
 from .items import Items
 
@@ -14,7 +15,7 @@ SLOPE_KNEE = 0.45
 _OGIVE = 2.9
 
 
-def per_intercept(slope: Any) -> pt.TensorVariable:
+def per_intercept(slope: Graph) -> pt.TensorVariable:
     """The difficulty that one unit of intercept is worth, whose posterior is far nearer normal.
 
     The floor keeps a slope near 0 from pinching the intercept into a funnel.
@@ -49,7 +50,7 @@ def free_columns(observed: Mapping[str, Any], items: Items) -> np.ndarray | None
     return np.flatnonzero(items.is_free) if one_each else None
 
 
-def crude_floors(observed: Mapping[str, Any], items: Items, chosen: np.ndarray) -> list[Any]:
+def crude_floors(observed: Mapping[str, Any], items: Items, chosen: np.ndarray) -> list[Graph]:
     """For some of the free items, an estimate of the floor's logit and its precision, where there is one."""
     if (columns := free_columns(observed, items)) is None:
         return []
@@ -64,7 +65,7 @@ class AboveFloor:
     as departures from what these two imply, the parameters no longer lie on a long, bent ridge.
     """
 
-    def __init__(self, responses: Any, columns: np.ndarray, floor: Any) -> None:
+    def __init__(self, responses: Any, columns: np.ndarray, floor: Graph) -> None:
         crude = Derive(_crude_moments, "float64", 2)(responses)[:, columns]
         share, covariance, counts = crude[0], crude[1], crude[2]
         knows = 0.01 + 0.97 * 0.03 * pt.softplus((share - floor) / (1 - floor) / 0.03)
@@ -75,7 +76,7 @@ class AboveFloor:
         self._logit = pt.log(knows / (1 - knows))
         self._sd = 1 / pt.sqrt(1 + counts * rise**2 / (share * (1 - share)))
 
-    def difficulty(self, slope: Any) -> tuple[pt.TensorVariable, pt.TensorVariable]:
+    def difficulty(self, slope: Graph) -> tuple[pt.TensorVariable, pt.TensorVariable]:
         """Its location and scale."""
         unit = pt.sqrt(1 + slope**2 / _OGIVE) * per_intercept(slope)
         return -self._logit * unit, self._sd * unit

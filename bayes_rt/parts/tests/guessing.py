@@ -9,6 +9,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 
+from ...backend.aliases import Graph
 from ...priors import Prior, PriorTable
 from ..variables import POSITIVE, PROBABILITY, SAMPLED_AS, named, normal_effects, parameter
 from .coordinates import crude_floors
@@ -24,7 +25,9 @@ _POOLED = {
 }
 
 
-def _three_parameters(ability: Any, discrimination: Any, intercepts: list[Any], guessing: Any) -> list[Any]:
+def _three_parameters(
+    ability: Graph, discrimination: Graph, intercepts: list[Graph], guessing: Graph
+) -> list[Graph]:
     logit = discrimination * ability + intercepts[0]
     # The floor keeps an item without guessing finite far below its difficulty.
     right = (guessing + 1e-150) + (1 - guessing) * pt.sigmoid(logit)
@@ -90,7 +93,7 @@ class Guessing(ScorePart):
         return self.base.variables(priors, observed) | self.items.with_known({"guessing": guessing})
 
 
-def _levels(priors: PriorTable, dim: str, crude: list[Any]) -> pt.TensorVariable:
+def _levels(priors: PriorTable, dim: str, crude: list[Graph]) -> pt.TensorVariable:
     if "guessing" in priors:
         return parameter(priors, "guessing", dim, PROBABILITY, closed=True)
     mean, sd = parameter(priors, "guessing_mean"), parameter(priors, "guessing_sd", None, POSITIVE)

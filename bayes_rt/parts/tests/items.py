@@ -10,6 +10,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
+from ...backend.aliases import Graph
 from ...data.patterns import starts
 from ...data.tests.item_tables import ItemTable, locate_items
 from ...priors import PriorTable
@@ -34,7 +35,7 @@ def step_labels(items: Any, n_steps: np.ndarray) -> list[str]:
     ]
 
 
-def per_step(values: Any, n_steps: np.ndarray) -> pt.TensorVariable:
+def per_step(values: Graph, n_steps: np.ndarray) -> pt.TensorVariable:
     """Repeat an item's value for each of its steps."""
     if (n_steps == 1).all():
         return values
@@ -76,13 +77,13 @@ class Items:
             return self.dim()
         return add_dim(self.dim().replace("item", "step"), step_labels(self.free, self.free_steps))
 
-    def parameter(self, priors: PriorTable, name: str, domain: Domain = REAL, **options: Any) -> Any:
+    def parameter(self, priors: PriorTable, name: str, domain: Domain = REAL, **options: Any) -> Graph:
         """A variable with a value for each free item, or 1 for each in a model that has no such prior."""
         if name not in priors:
             return constant(1, len(self.free))
         return parameter(priors, name, self.dim(), domain, **options)
 
-    def with_known(self, free: Mapping[str, Any]) -> dict[str, pt.TensorVariable]:
+    def with_known(self, free: Mapping[str, Graph]) -> dict[str, pt.TensorVariable]:
         """The free items' parameters by name, with the fixed items' values in their places."""
         if self.known is None:
             return dict(free)

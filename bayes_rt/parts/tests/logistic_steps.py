@@ -10,7 +10,6 @@ With two categories the two are the same model.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -170,7 +169,9 @@ def _invert(x: np.ndarray, intercepts: np.ndarray, graded: bool, uniform: np.nda
     return scores
 
 
-def draw_categories(x: np.ndarray, intercepts: np.ndarray, graded: bool, rng: np.random.Generator) -> Any:
+def draw_categories(
+    x: np.ndarray, intercepts: np.ndarray, graded: bool, rng: np.random.Generator
+) -> np.ndarray:
     """Simulate one score at each value of the predictor."""
     return _invert(np.array(x, float), np.array(intercepts, float), bool(graded), rng.random(len(x)))
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
+from ...backend.aliases import Graph
 from ...data import Covariates
 from ...priors import Prior, PriorTable
 from ..variables import CORRELATION, POSITIVE, REAL, Domain, parameter
@@ -65,15 +66,17 @@ class Population(Part):
         }
 
     def draw(
-        self, observed: Observed, p: Mapping[str, Any], rng: np.random.Generator
+        self, observed: Observed, p: Mapping[str, np.ndarray], rng: np.random.Generator
     ) -> dict[str, np.ndarray]:
         """Persons from the population, by factor."""
         return self._persons(observed, p, rng.standard_normal((3, len(observed.groups))))
 
-    def _persons(self, observed: Observed, p: Mapping[str, Any], z: np.ndarray) -> dict[str, np.ndarray]:
+    def _persons(
+        self, observed: Observed, p: Mapping[str, np.ndarray], z: np.ndarray
+    ) -> dict[str, np.ndarray]:
         return {"ability": prior_means(observed, p, "ability") + p["ability_sd"][observed.groups] * z[0]}
 
-    def _by_group(self, priors: PriorTable, name: str, first: float | None, domain: Domain = REAL) -> Any:
+    def _by_group(self, priors: PriorTable, name: str, first: float | None, domain: Domain = REAL) -> Graph:
         """A value for each group. The first group's is `first`, or free like the others if that is None."""
         if len(self.groups) < 2:
             return parameter(priors, name, None, domain)[None] if first is None else constant(first, 1)
@@ -162,7 +165,9 @@ class TimedPopulation(Population):
             ]
         return parameters
 
-    def _persons(self, observed: Observed, p: Mapping[str, Any], z: np.ndarray) -> dict[str, np.ndarray]:
+    def _persons(
+        self, observed: Observed, p: Mapping[str, np.ndarray], z: np.ndarray
+    ) -> dict[str, np.ndarray]:
         rho = 0.0 if self.bifactor else p["ability_speed_corr"][0]
         speed = prior_means(observed, p, "speed") + p["speed_sd"] * (
             rho * z[0] + math.sqrt(1 - rho**2) * z[1]
@@ -172,7 +177,7 @@ class TimedPopulation(Population):
         )
 
 
-def prior_means(observed: Observed, p: Mapping[str, Any], factor: str) -> Any:
+def prior_means(observed: Observed, p: Mapping[str, Graph], factor: str) -> Graph:
     """Each person's prior mean of ability or speed, for arrays or graphs."""
     means, effects = p[f"{factor}_mean"][observed.groups], p.get(f"{factor}_effect")
     return means if effects is None else means + (observed.covariates * effects).sum(-1)

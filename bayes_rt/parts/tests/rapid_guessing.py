@@ -10,6 +10,7 @@ import pytensor
 import pytensor.tensor as pt
 from scipy.special import comb, expit
 
+from ...backend.aliases import Graph
 from ...data.patterns import starts
 from ...priors import Prior, PriorTable
 from ..variables import POSITIVE, PROBABILITY, SAMPLED_AS, log_unit_shift, named, normal_effects, parameter
@@ -65,7 +66,7 @@ class RapidGuessing(PooledPart):
         }
         return {"engagement": _engagement(priors, observed)} | {name: v[None] for name, v in scalars.items()}
 
-    def log_probabilities(self, correct: Any) -> pt.TensorVariable:
+    def log_probabilities(self, correct: Graph) -> pt.TensorVariable:
         """The graph of each score's log probability in a guess."""
         sizes = self.items.n_categories
         top = np.repeat(sizes - 1, sizes)

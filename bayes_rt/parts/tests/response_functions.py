@@ -10,6 +10,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import pushforward
 
+from ...backend.aliases import Graph
 from ...backend.numpy_program import Program
 from . import logistic_steps
 
@@ -34,7 +35,7 @@ class ResponseFunction:
     # Whether each step's intercept belongs to the logit of that score or more.
     cumulative: bool = False
 
-    def graphs(self, ability: Any, values: Mapping[str, Any], size: int) -> list[pt.TensorVariable]:
+    def graphs(self, ability: Graph, values: Mapping[str, Graph], size: int) -> list[pt.TensorVariable]:
         """For an item with `size` categories, each score's log probability, of shape (rows, n)."""
         arguments = [
             [values[name][:, step, None] for step in range(size - 1)]
@@ -97,7 +98,7 @@ class LogisticSteps(ResponseFunction):
         return logistic_steps.draw_categories(predictor, values[PER_STEP][0], self.cumulative, rng)
 
 
-def _adjacent(ability: Any, discrimination: Any, intercepts: list[Any]) -> list[Any]:
+def _adjacent(ability: Graph, discrimination: Graph, intercepts: list[Graph]) -> list[Graph]:
     """The logit of a step is that of its score against the one below."""
     predictor, beyond = discrimination * ability, 0.0
     # From the top down, the log odds of going past each score. No term is then positive, even by rounding.
@@ -112,7 +113,7 @@ def _adjacent(ability: Any, discrimination: Any, intercepts: list[Any]) -> list[
     ]
 
 
-def _graded(ability: Any, discrimination: Any, intercepts: list[Any]) -> list[Any]:
+def _graded(ability: Graph, discrimination: Graph, intercepts: list[Graph]) -> list[Graph]:
     """The logit of a step is that of its score or more. This form never subtracts probabilities."""
     logits = [discrimination * ability + intercept for intercept in intercepts]
     below = [-pt.softplus(logit) for logit in logits]

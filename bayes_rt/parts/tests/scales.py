@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
+from ...backend.aliases import Graph
 from ...data import Responses
 from ...data.columns import select
 from ...data.names import listing
@@ -68,7 +69,7 @@ class Scales(Population):
     def _crossed(self, kind: str, labels: Sequence[str]) -> str:
         return add_dim(f"{kind}_scale", [f"{label}: {scale}" for label in labels for scale in self.scales])
 
-    def _by_group(self, priors: PriorTable, name: str, first: float | None, domain: Domain = REAL) -> Any:
+    def _by_group(self, priors: PriorTable, name: str, first: float | None, domain: Domain = REAL) -> Graph:
         if len(self.groups) < 2:
             free = first is None
             return parameter(priors, name, add_dim("scale", self.scales), domain) if free else self._at(first)
@@ -90,21 +91,21 @@ class Scales(Population):
         assert self.covariates is not None
         return self._crossed("covariate", self.covariates.names)
 
-    def means(self, observed: Observed, p: Mapping[str, Any]) -> Any:
+    def means(self, observed: Observed, p: Mapping[str, Graph]) -> Graph:
         """Each person's prior means, of shape (persons, scales), for arrays or graphs."""
         means = p["ability_mean"].reshape((-1, len(self.scales)))[observed.groups]
         if "ability_effect" not in p:
             return means
         return means + observed.covariates @ p["ability_effect"].reshape((-1, len(self.scales)))
 
-    def sds(self, observed: Observed, p: Mapping[str, Any]) -> Any:
+    def sds(self, observed: Observed, p: Mapping[str, Graph]) -> Graph:
         return p["ability_sd"].reshape((-1, len(self.scales)))[observed.groups]
 
     def correlation(self, p: Mapping[str, np.ndarray]) -> np.ndarray:
         return np.append(1.0, p["scale_corr"])[_places(len(self.scales))]
 
     def draw(
-        self, observed: Observed, p: Mapping[str, Any], rng: np.random.Generator
+        self, observed: Observed, p: Mapping[str, np.ndarray], rng: np.random.Generator
     ) -> dict[str, np.ndarray]:
         z = (
             rng.standard_normal((len(observed.groups), len(self.scales)))
@@ -115,7 +116,7 @@ class Scales(Population):
     def factor_of(self, column: int) -> str:
         return self.factors[self.scale_of_column[column]]
 
-    def sampled(self, observed: Observed, p: Mapping[str, Any]) -> Graphs:
+    def sampled(self, observed: Observed, p: Mapping[str, Graph]) -> Graphs:
         """A variable for each scale, normal given those before it."""
         means, sds, size = self.means(observed, p), self.sds(observed, p), len(self.scales)
         abilities, residuals = {}, list[Any]()
@@ -128,7 +129,7 @@ class Scales(Population):
         return abilities
 
 
-def cholesky_rows(by_pair: Any, size: int) -> list[list[Any]]:
+def cholesky_rows(by_pair: Graph, size: int) -> list[list[Any]]:
     """The lower factor of a correlation matrix, written out so that a graph needs no linear algebra."""
     places, rows = _places(size) - 1, list[list[Any]]()
     for d in range(size):

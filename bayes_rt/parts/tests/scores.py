@@ -8,6 +8,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 
+from ...backend.aliases import Graph
 from ...priors import Prior, PriorTable
 from ..variables import POSITIVE, SAMPLED_AS, increasing, named, parameter, relative
 from .coordinates import SLOPE_KNEE, AboveFloor, free_columns, per_intercept
@@ -139,7 +140,7 @@ class Steps(ScorePart):
     def slopes(self, priors: PriorTable) -> pt.TensorVariable:
         return self.items.parameter(priors, "discrimination", POSITIVE, knee=SLOPE_KNEE)
 
-    def offsets(self, priors: PriorTable) -> Any:
+    def offsets(self, priors: PriorTable) -> Graph:
         """Each free step's distance from its item's mean step.
 
         They are independent draws less their mean, sorted in the GRM. The RSM has one set for all items with

@@ -9,6 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 from numpy.polynomial.hermite_e import hermegauss
 
+from ...backend.aliases import Graph
 from ...backend.pytensor_ops import Derive
 from ...data.patterns import starts
 from ...priors import Prior, PriorTable
@@ -49,7 +50,7 @@ class PooledPart(Part):
             for end in ("_mean", "_sd")
         }
 
-    def pooled(self, priors: PriorTable, name: str, dim: str, crude: Any, *, positive: bool = False) -> Any:
+    def pooled(self, priors: PriorTable, name: str, dim: str, crude: Any, *, positive: bool = False) -> Graph:
         """A parameter's values, or their logs if it is positive. `crude` is as in `normal_effects`."""
         if name in priors:
             stated = parameter(
@@ -107,7 +108,7 @@ class ByScore(PooledPart):
         }
 
 
-def _centred_sums(changes: Any, n_steps: np.ndarray) -> pt.TensorVariable:
+def _centred_sums(changes: Graph, n_steps: np.ndarray) -> pt.TensorVariable:
     """For each score, the sum of the changes up to it, less the mean of those sums in its item."""
     item, first = np.repeat(np.arange(len(n_steps)), n_steps + 1), starts(n_steps)
     score, step = np.arange(len(item)) - starts(n_steps + 1)[item], np.arange(n_steps.max())
@@ -174,7 +175,7 @@ def times_per_item(observed: Mapping[str, Any]) -> pt.TensorVariable:
     return Derive(_count_times, "float64", 1)(observed["responses"])
 
 
-def bent_moments(skew: Any, tail: Any, exp: Callable[[Any], Any] = np.exp) -> tuple[Any, Any]:
+def bent_moments(skew: Graph, tail: Graph, exp: Callable[[Any], Any] = np.exp) -> tuple[Graph, Graph]:
     """The mean and SD of sinh(tail * asinh(Z) + skew), for arrays, or for graphs with `exp=pt.exp`."""
     rising, odds = exp(tail[..., None] * np.arcsinh(_NODES)), exp(skew)
     cosh, weights = 0.5 * (rising + 1 / rising), _WEIGHTS / _WEIGHTS.sum()

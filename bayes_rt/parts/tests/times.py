@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...backend.aliases import Graph
 from ...data.patterns import starts
 from ...priors import Prior, PriorTable
 from ..variables import POSITIVE, parameter
@@ -110,7 +111,7 @@ class Times(Part):
         return np.where((times >= limits) & self.hides_scores, np.minimum(scores, 0), scores), times
 
 
-def mean_log_time(p: Mapping[str, Any], persons: Mapping[str, Any]) -> Any:
+def mean_log_time(p: Mapping[str, np.ndarray], persons: Mapping[str, np.ndarray]) -> np.ndarray:
     """The expected log time, for arrays or graphs that broadcast against the items."""
     mean = p["time_intensity"] - p["speed_loading"] * persons["speed"]
     return mean + p["general_time_loading"] * persons["general"] if "general" in persons else mean
@@ -135,7 +136,7 @@ class GeneralLoadings(Part):
         return GENERAL_LOADINGS if self.items.free else {}
 
     def variables(self, priors: PriorTable, observed: Mapping[str, Any]) -> Graphs:
-        def loading(name: str) -> Any:
+        def loading(name: str) -> Graph:
             if self.equal and name in priors:
                 return constant(1, len(self.items.free)) * parameter(priors, name)
             return self.items.parameter(priors, name)

@@ -9,6 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.replace import vectorize_graph
 
+from ...backend.aliases import Graph
 from ...backend.log_probabilities import stabilised
 from ...backend.numpy_program import Program
 from ...data.names import listing
@@ -64,7 +65,7 @@ class Response:
         signature = np.nan_to_num(draft.evaluate(points), posinf=0, neginf=0).ravel().tolist()
         return cls(draft.name, draft.parameters, signature, inputs, outputs)
 
-    def __call__(self, *arguments: Any) -> list[pt.TensorVariable]:
+    def __call__(self, *arguments: Graph) -> list[pt.TensorVariable]:
         if not self.outputs:
             raise ValueError(
                 f"This needs the item response function {self.name!r}, and a loaded fit holds no code. "

@@ -15,6 +15,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 
+from ...backend.aliases import Graph
 from ...data import Predictor, Trials
 from ...data.trials.predictors import prefixed
 from ...priors import Prior, PriorTable, merge_priors, split_element
@@ -33,7 +34,7 @@ class Link(NamedTuple):
     backward: Callable[[Any], Any]
 
 
-def _logit(p: Any) -> Any:
+def _logit(p: Graph) -> Graph:
     return pt.log(p) - pt.log1p(-p)
 
 
@@ -121,7 +122,7 @@ class Coefficients:
             for prefix in (("", CENTRED) if is_moved else ("",))
         }
 
-    def variables(self, priors: PriorTable, **intercept: Any) -> tuple[list[Any], Any]:
+    def variables(self, priors: PriorTable, **intercept: Graph) -> tuple[list[Any], Any]:
         """The coefficients, and the variable that has the intercept's prior, made with these options.
 
         An intercept with a link stays out of the coefficients: the caller adds its variable to the predictor.
@@ -132,7 +133,7 @@ class Coefficients:
             free.append(parameter(priors, free_name(priors, key), **options))
 
         @functools.cache
-        def coefficient(place: int) -> Any:
+        def coefficient(place: int) -> Graph:
             key, linked = self.keys[place], link if self._terms[place] == "Intercept" else None
             if key in priors:
                 return pt.zeros(()) if linked else free[place]

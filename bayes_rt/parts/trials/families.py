@@ -10,6 +10,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy import special
 
+from ...backend.aliases import Graph
 from ...data import SECONDS_PER_UNIT
 from ...priors import Prior
 from ..variables import log_unit_shift
@@ -33,7 +34,7 @@ def _softplus(x: np.ndarray) -> np.ndarray:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-def _log_ndtr(z: Any) -> Any:
+def _log_ndtr(z: Graph) -> Graph:
     return pm.logcdf(pm.Normal.dist(), z)
 
 
@@ -126,14 +127,14 @@ class Gaussian:
             priors["shift"] = Prior("HalfNormal", sigma=0.3 / SECONDS_PER_UNIT[str(time_unit)])
         return priors
 
-    def linear(self, y: Any, p: Parameters, f: Functions = NUMPY) -> Any:
+    def linear(self, y: Graph, p: Parameters, f: Functions = NUMPY) -> Graph:
         """The outcome on the scale of its predictor. A time below the shift lies far out in the tail."""
         if not self.is_time:
             return y
         rest = y - p.get("shift", 0.0)
         return f.where(rest > 0, f.log(f.where(rest > 0, rest, 1.0)), -1e15)
 
-    def log_density(self, y: Any, p: Parameters, limit: Any = math.inf, f: Functions = NUMPY) -> Any:
+    def log_density(self, y: Any, p: Parameters, limit: Any = math.inf, f: Functions = NUMPY) -> Graph:
         linear = self.linear(y, p, f)
         z = (linear - p["location"]) / p["sigma"]
         density = -0.5 * (z**2 + math.log(2 * math.pi)) - f.log(p["sigma"]) - (linear if self.is_time else 0)
@@ -153,7 +154,7 @@ class Gaussian:
     def median(self, p: Parameters) -> np.ndarray:
         return self._outcome(p["location"], p)
 
-    def cdf(self, y: Any, p: Parameters) -> np.ndarray:
+    def cdf(self, y: np.ndarray, p: Parameters) -> np.ndarray:
         return special.ndtr((self.linear(y, p) - p["location"]) / p["sigma"])
 
     def hints(self, y: np.ndarray) -> np.ndarray:
@@ -176,7 +177,7 @@ class Bernoulli:
     def default_priors(self, time_unit: str | None) -> dict[str, Prior]:
         return {}
 
-    def log_density(self, y: Any, p: Parameters, limit: Any = math.inf, f: Functions = NUMPY) -> Any:
+    def log_density(self, y: Any, p: Parameters, limit: Any = math.inf, f: Functions = NUMPY) -> Graph:
         return -f.softplus((1 - 2 * y) * p["location"])
 
     def draw(self, p: Parameters, rng: np.random.Generator) -> np.ndarray:

@@ -9,6 +9,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
+from ...backend.aliases import Graph
 from ...data import GroupTerm
 from ...priors import Prior, PriorTable, select_elements
 from ..correlations import Pair, correlations
@@ -62,7 +63,7 @@ class GroupEffects:
         is_moved = np.count_nonzero(self._centring) > len(names)
         return priors | {CENTRED + name: prior for name, prior in priors.items() if is_moved}
 
-    def stated_covariance(self, priors: PriorTable) -> tuple[Any, Any]:
+    def stated_covariance(self, priors: PriorTable) -> tuple[Graph, Graph]:
         """The SDs of all terms and the correlations of `correlated_pairs`, centred if their priors are."""
         sd = corr = pt.zeros(0)
         if self._labels:
@@ -73,7 +74,7 @@ class GroupEffects:
             corr = self._correlations(priors, free_name(priors, "corr"))
         return sd, corr
 
-    def covariance(self, priors: PriorTable, sd: Any, corr: Any) -> tuple[Any, Any]:
+    def covariance(self, priors: PriorTable, sd: Graph, corr: Graph) -> tuple[Graph, Graph]:
         """From the stated SDs and correlations to those for the predictors as given."""
         if CENTRED + "sd" not in priors:
             return sd, corr
@@ -84,7 +85,7 @@ class GroupEffects:
         sd = named("sd", pt.sqrt(pt.diagonal(matrix)), "effect")
         return sd, named("corr", matrix[first, second] / (sd[first] * sd[second]), "pair")
 
-    def _correlations(self, priors: PriorTable, name: str) -> Any:
+    def _correlations(self, priors: PriorTable, name: str) -> Graph:
         if len(set(itertools.chain(*self._pairs))) == 2 * len(self._pairs):
             return parameter(priors, name, "pair", CORRELATION)
         values = correlations(priors, name, dict(zip(self._pairs, self._pair_labels, strict=True)))
@@ -93,11 +94,11 @@ class GroupEffects:
     def sampled(
         self,
         priors: PriorTable,
-        sd: Any,
-        corr: Any,
-        information: Mapping[str, Any],
-        estimates: Mapping[str, Any],
-    ) -> Any:
+        sd: Graph,
+        corr: Graph,
+        information: Mapping[str, Graph],
+        estimates: Mapping[str, Graph],
+    ) -> Graph:
         """A variable for each term, normal given those made before it; returned as one vector.
 
         `sd` and `corr` are the stated ones. How far a variable is centred follows from the `information` that

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...backend.aliases import Graph
 from .families import BERNOULLI, LOGNORMAL, NUMPY, Functions, OutcomeFamily, Parameters
 
 # Beside a shifted engaged state, the guesses' median is at most this share of the engaged one. A state any
@@ -70,7 +71,9 @@ class TrialLikelihood:
             State(-f.softplus(etas["engagement"]), LOGNORMAL, guess, {"location": by_chance}),
         ]
 
-    def log_density(self, y: Any, correct: Any, limit: Any, states: list[State], f: Functions = NUMPY) -> Any:
+    def log_density(
+        self, y: Any, correct: Graph, limit: Any, states: list[State], f: Functions = NUMPY
+    ) -> Graph:
         """Each trial's, with the state summed out."""
         terms = []
         for state in states:

@@ -9,6 +9,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
+from ...backend.aliases import Graph
 from ...backend.random_variables import random_variable
 from ...priors import Prior, PriorTable
 from ..variables import POSITIVE, parameter
@@ -19,15 +20,15 @@ class _BelowTimes(Transform):
 
     name, ndim_supp = "below", 0
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: Graph, *inputs: Graph) -> Graph:
         lower, upper = inputs[3:5]
         return pt.log((value - lower) / (upper - value))
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: Graph, *inputs: Graph) -> Graph:
         lower, upper = inputs[3:5]
         return lower + (upper - lower) * pt.sigmoid(value)
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: Graph, *inputs: Graph) -> Graph:
         lower, upper = inputs[3:5]
         return pt.log(upper - lower) - pt.softplus(value) - pt.softplus(-value)
 
@@ -36,14 +37,21 @@ class _BelowTimes(Transform):
 class Shift:
     """A prior that carries the ends of what the data allow, for its transform."""
 
-    def log_density(self, value: Any, template: Any, lower: Any, upper: Any, prior: Any) -> Any:
+    def log_density(self, value: Graph, template: Graph, lower: Graph, upper: Graph, prior: Graph) -> Graph:
         return pm.logp(prior, value)
 
-    def draw(self, rng: np.random.Generator, template: Any, lower: Any, upper: Any, prior: Any) -> np.ndarray:
+    def draw(
+        self,
+        rng: np.random.Generator,
+        template: np.ndarray,
+        lower: np.ndarray,
+        upper: np.ndarray,
+        prior: np.ndarray,
+    ) -> np.ndarray:
         return prior
 
 
-def shift_below(priors: PriorTable, times: Any) -> Any:
+def shift_below(priors: PriorTable, times: Any) -> Graph:
     """The variable `shift`, sampled between its prior's lower end and the smallest time."""
     prior = priors["shift"]
     if not isinstance(prior, Prior) or prior.support[0] < 0:

@@ -1,7 +1,6 @@
 """Each term's effect in the time unit, as a difference between the median times of cells."""
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
+from ...backend.aliases import Graph
 from ...data import Trials
 from ...data.trials.cells import cross, is_numeric, predictor_columns, reference_rows, values_of
 from ...data.trials.predictors import prefixed
@@ -90,7 +90,7 @@ def cell_contrasts(data: Trials, predictor: str) -> tuple[np.ndarray, dict[str, 
 
 
 def effects_in_time(
-    priors: PriorTable, data: Trials, predictor: str, coefficients: Any, shift: Any = 0.0
+    priors: PriorTable, data: Trials, predictor: str, coefficients: Graph, shift: Graph = 0.0
 ) -> None:
     """Record `median_in_UNIT`, at the predictors' means, and `effect_in_UNIT` for each term that is free.
 

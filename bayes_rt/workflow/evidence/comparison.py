@@ -115,7 +115,9 @@ def _row(candidate: _Candidate, result: CrossValidation, maximum: Maximum) -> di
     }
 
 
-def _ranked(rows: dict[Any, dict[str, Any]], terms: dict[Any, np.ndarray], sound: list[Any]) -> pd.DataFrame:
+def _ranked(
+    rows: dict[Any, dict[str, Any]], terms: dict[np.ndarray, np.ndarray], sound: list[Any]
+) -> pd.DataFrame:
     """The table, with the sound fits first and in order of elpd. The others get no rank."""
     order = sorted(sound, key=lambda name: -rows[name]["elpd"])
     for rank, name in enumerate(order):

@@ -17,6 +17,7 @@ from pytensor.graph.replace import graph_replace, vectorize_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
+from ...backend.aliases import Graph
 from ...backend.distributions import typical_value
 from ...backend.graph_density import BoundDensity, GraphDensity
 from ...backend.kernels import evaluate
@@ -71,18 +72,18 @@ class CompiledModel:
             )
         self.density = GraphDensity(self.log_density, self.variables) if self.variables else None
 
-    def given(self, data: Mapping[str, np.ndarray]) -> dict[Any, np.ndarray]:
+    def given(self, data: Mapping[str, np.ndarray]) -> dict[np.ndarray, np.ndarray]:
         """Data by name as values of the graph's variables."""
         variables = {name: self.data_variable(name) for name in data}
         return {variable: np.asarray(data[name], variable.dtype) for name, variable in variables.items()}
 
-    def _plain_graphs(self, graphs: Sequence[Any]) -> list[Any]:
+    def _plain_graphs(self, graphs: Sequence[Graph]) -> list[Graph]:
         if not graphs or not any(map(has_named_axes, self.model.basic_RVs)):
             return list(graphs)
         replaced = {value: like(value, plain) for value, plain in self._plain.items()}
         return lowered(graph_replace(list(graphs), replaced, strict=False))
 
-    def _of_variables(self, graphs: Sequence[Any]) -> list[Any]:
+    def _of_variables(self, graphs: Sequence[Any]) -> list[Graph]:
         """Graphs of the model's random variables as graphs of `variables` and the data."""
         transforms = self.model.rvs_to_transforms
         return self._plain_graphs(
@@ -201,7 +202,7 @@ class Posterior(LogDensity):
         """The flat vector for values of the variables by name. Those not given take a typical value."""
         return np.concatenate([np.ravel(value) for value in self._unconstrained(values)]).astype(float)
 
-    def _expand(self, points: np.ndarray, outputs: Mapping[str, Any]) -> Arrays:
+    def _expand(self, points: np.ndarray, outputs: Mapping[str, Graph]) -> Arrays:
         inputs, lead = self.compiled.batched[0], points.shape[:-1]
         rows = points.reshape(-1, self.size)
         program = Program(list(outputs.values()))

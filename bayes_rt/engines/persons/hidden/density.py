@@ -3,11 +3,10 @@
 They are densities of their own, so that other models do not wait for that pass to compile.
 """
 
-from typing import Any
-
 import numpy as np
 
-from ....backend.kernels import Address, integers, step
+from ....backend.aliases import Address
+from ....backend.kernels import integers, step
 from ....backend.vector_math import add_scaled, fill
 from .. import layout as at
 from .. import moments as col
@@ -63,7 +62,7 @@ def _hidden_on_line(
     persons: np.ndarray,
     group: int,
     widen: float,
-    gradient: Any,
+    gradient: np.ndarray,
     drawing: bool,
 ) -> int:
     first, last = col.group_rows(packed, group)
@@ -95,7 +94,7 @@ def _hidden_on_plane(
     persons: np.ndarray,
     group: int,
     widen: float,
-    gradient: Any,
+    gradient: np.ndarray,
     drawing: bool,
 ) -> int:
     axes = lay_plane(values, packed, persons, group, widen)
@@ -113,10 +112,10 @@ def _hidden_on_plane(
 
 
 @with_pieces
-def one_factor_by_score(parameters: Any, gradient: Any, packed: Address, report: Any) -> float:
+def one_factor_by_score(parameters: Address, gradient: Address, packed: Address, report: Address) -> float:
     return log_likelihood(integrate_line, _hidden_on_line, parameters, gradient, packed, report)
 
 
 @with_pieces
-def two_factors_by_score(parameters: Any, gradient: Any, packed: Address, report: Any) -> float:
+def two_factors_by_score(parameters: Address, gradient: Address, packed: Address, report: Address) -> float:
     return log_likelihood(integrate_plane, _hidden_on_plane, parameters, gradient, packed, report)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....backend.kernels import Address, inline, integers, loop, reals, step
+from ....backend.aliases import Address
+from ....backend.kernels import inline, integers, loop, reals, step
 from ....backend.lanes import LANES, add_to, at_least, largest, load, repeated, store, total, whole_lanes
 from ....backend.vector_math import add_scaled, exp, fill
 from .. import layout as at
@@ -254,7 +255,7 @@ def _add_overall(person: np.ndarray, work: Work, layer: int, scale: float) -> No
 
 
 @loop
-def _draw(person: Any, work: Work, speeds: Any, layer: int, window: Any, summed: float) -> None:
+def _draw(person: np.ndarray, work: Work, speeds: np.ndarray, layer: int, window: Any, summed: float) -> None:
     """Let a layer replace the draw so far, with its share of the weight so far."""
     low, high, width = window
     mass, uniform = work.layer_mass[layer], person[col.NORMAL_NOISE]
@@ -271,7 +272,7 @@ def _draw(person: Any, work: Work, speeds: Any, layer: int, window: Any, summed:
 
 @loop
 def _sum_layers(
-    packed: Address, row: int, person: Any, work: Work, terms: Terms, spacing: float, drawing: bool
+    packed: Address, row: int, person: np.ndarray, work: Work, terms: Terms, spacing: float, drawing: bool
 ) -> Any:
     """Return the outcome, the sum of the weights, and the log of their unit."""
     start, ability = _start(person, work)
@@ -331,7 +332,13 @@ def _sum_layers(
 
 @loop
 def integrate_hidden(
-    packed: Address, row: int, person: Any, work: Work, terms: Terms, gradient: Any, drawing: bool
+    packed: Address,
+    row: int,
+    person: np.ndarray,
+    work: Work,
+    terms: Terms,
+    gradient: np.ndarray,
+    drawing: bool,
 ) -> int:
     """Write a person's likelihood and moments, and add to `work.mass` and to the hidden scores' gradient."""
     if not terms.run:

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....backend.kernels import Address, inline, integers, loop, reals, step
+from ....backend.aliases import Address, Vector
+from ....backend.kernels import inline, integers, loop, reals, step
 from ....backend.lanes import (
     LANES,
     add_to,
@@ -165,7 +166,9 @@ def _lay_factor(terms: Terms, origin: int, cell: int, n_terms: int, low: Any, hi
 
 
 @loop
-def multiply_in(packed: Address, row: int, terms: Terms, window: Any, logs: Any, weights: Any) -> None:
+def multiply_in(
+    packed: Address, row: int, terms: Terms, window: Any, logs: np.ndarray, weights: Vector
+) -> None:
     """Multiply a person's factors into exp(logs) * weights, and leave the weights near 1."""
     (first, last), low, high = hidden_span(packed, row), np.uint64(window[0]), np.uint64(window[1])
     term_start, time_cell = integers(packed, at.HIDDEN_TERM_START), integers(packed, at.HIDDEN_TIME_CELL)
@@ -184,7 +187,7 @@ def multiply_in(packed: Address, row: int, terms: Terms, window: Any, logs: Any,
 
 @loop
 def pull_layer(
-    packed: Address, row: int, terms: Terms, window: Any, ability: Any, general: float, weights: Any
+    packed: Address, row: int, terms: Terms, window: Any, ability: Vector, general: float, weights: Vector
 ) -> None:
     """Add a layer's posterior weights to the terms' sums."""
     (first, last), low, high = hidden_span(packed, row), np.uint64(window[0]), np.uint64(window[1])

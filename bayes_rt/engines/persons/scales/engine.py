@@ -8,6 +8,7 @@ import pytensor
 import pytensor.tensor as pt
 from scipy import sparse
 
+from ....backend.aliases import Graph
 from ....backend.kernels import evaluate, pack
 from ....data.patterns import first_of_each, row_codes, starts
 from ....parts.tests.observed import Observed
@@ -86,7 +87,9 @@ class SeveralScales(Engine):
         finer = (1 if len(scales.scales) == 3 else _FINER_PLANE) * (STRETCH if scales.covariates else 1)
         return finer * float(np.sqrt(precision))
 
-    def inputs(self, p: Mapping[str, Any], observed: Observed, resolution: Any, widen: Any) -> list[Any]:
+    def inputs(
+        self, p: Mapping[str, Graph], observed: Observed, resolution: Any, widen: Graph
+    ) -> list[Graph]:
         """The kernel's parameters, and after them the population's SDs and correlations as they are."""
         size, reach, effects = len(self._scales.scales), widen * _REACH_IN_SDS, p.get("ability_effect")
         means, sds = (p[name].reshape((-1, size)) for name in ("ability_mean", "ability_sd"))
@@ -158,7 +161,7 @@ class SeveralScales(Engine):
                 )
 
 
-def _resolved(sds: Any, correlations: Any, spacing: Any, size: int) -> tuple[Any, Any]:
+def _resolved(sds: Graph, correlations: Graph, spacing: Graph, size: int) -> tuple[Graph, Graph]:
     """Each group's SDs and correlations, with noise added where the prior is too thin for the grid.
 
     That happens as a correlation nears 1. The likelihood is continuous there, so this changes it little, and

@@ -11,7 +11,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from ....backend.kernels import Address, Density, integers, is_null, loop, reals, step
+from ....backend.aliases import Address
+from ....backend.kernels import Density, integers, is_null, loop, reals, step
 from ....backend.lanes import LANES, add_to, largest, load, repeated, store, total
 from ....backend.vector_math import LOG_2PI, add_scaled, dot, exp, fill
 from ..moments import take_moments
@@ -254,13 +255,13 @@ def _record(
     packed: Address,
     row: int,
     scale: int,
-    nodes: Any,
-    x: Any,
-    posterior: Any,
+    nodes: np.ndarray,
+    x: np.ndarray,
+    posterior: np.ndarray,
     mass: float,
-    counts: Any,
-    means: Any,
-    report: Any,
+    counts: np.ndarray,
+    means: np.ndarray,
+    report: np.ndarray,
 ) -> bool:
     """Take a row's posterior on one scale into the counts, its mean and any report. False if cut off."""
     _count(packed, row * len(nodes) + scale, posterior, reals(packed, WEIGHT)[row] / mass, counts)
@@ -273,7 +274,13 @@ def _record(
 
 @loop
 def _pull_covariance(
-    precision: Any, products: Any, count: float, sd: Any, pairs: Any, d_sd: Any, d_pairs: Any
+    precision: np.ndarray,
+    products: np.ndarray,
+    count: float,
+    sd: np.ndarray,
+    pairs: np.ndarray,
+    d_sd: np.ndarray,
+    d_pairs: np.ndarray,
 ) -> None:
     """The gradient by the covariance is (P S P - n P) / 2, for the sum S of expected squared deviations."""
     pair = 0
@@ -293,7 +300,7 @@ def _pull_covariance(
 
 
 @Density
-def several_scales(parameters: Any, gradient: Any, packed: Address, report: Any) -> float:
+def several_scales(parameters: Address, gradient: Address, packed: Address, report: Address) -> float:
     """The parameters are the number of nodes on a scale, the effects, and then `_parts` group by group."""
     scales, groups, covariates, cells = integers(packed, SIZES)[:4]
     size = int(numba.carray(parameters, 1, np.float64)[0])

@@ -5,12 +5,13 @@ starts from a crude posterior, and grows on any side whose edge still holds weig
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numba
 import numpy as np
 
-from ....backend.kernels import Address, Density, inline, integers, is_null, loop, reals, step
+from ....backend.aliases import Address
+from ....backend.kernels import Density, inline, integers, is_null, loop, reals, step
 from ....backend.lanes import LANES, add_to, at_least, largest, load, repeated, store, total, whole_lanes
 from ....backend.vector_math import LOG_2PI, exp
 from .. import moments as col
@@ -159,7 +160,7 @@ def _speed_window(speeds: np.ndarray, low: float, high: float) -> tuple[int, int
 
 @inline
 def _ability_window(
-    nodes: Any, line: Any, prior: Population, speed: float, speed_sd: float
+    nodes: np.ndarray, line: np.ndarray, prior: Population, speed: float, speed_sd: float
 ) -> tuple[int, int]:
     """The nodes that matter, from the log likelihood along a line and what speed says about ability."""
     mean = prior.ability + prior.corr * prior.ability_sd * (speed - prior.speed) / prior.speed_sd
@@ -176,7 +177,13 @@ def _ability_window(
 
 @loop
 def _weigh(
-    packed: Address, person: int, prior: Population, scores: Scores, speeds: Any, work: Work, window: Window
+    packed: Address,
+    person: int,
+    prior: Population,
+    scores: Scores,
+    speeds: np.ndarray,
+    work: Work,
+    window: Window,
 ) -> float:
     """Write the posterior weights and their margins, and return the log of the integrand's sum."""
     free = 1 - prior.corr**2
@@ -228,7 +235,7 @@ def _grown(work: Work, window: Window, n_abilities: int) -> Window:
 
 
 @inline
-def _with_disengaged(window: Window, prior: Population, speeds: Any, guesses: Guesses) -> Window:
+def _with_disengaged(window: Window, prior: Population, speeds: np.ndarray, guesses: Guesses) -> Window:
     """For a person who may have guessed throughout, with the speeds at which that is likeliest."""
     side = 1 if guesses.guessing[0, speeds.size - 1] > guesses.guessing[0, 0] else -1
     far = min(max(prior.speed + side * _WINDOW_IN_SDS * prior.speed_sd, speeds[0]), speeds[speeds.size - 1])
@@ -241,7 +248,7 @@ def _integrate(
     packed: Address,
     person: int,
     prior: Population,
-    crude: Any,
+    crude: np.ndarray,
     scores: Scores,
     terms: Terms,
     guesses: Guesses,
@@ -275,7 +282,7 @@ def _integrate(
 
 
 @loop
-def _take_moments(nodes: Any, speeds: Any, work: Work, window: Window, row: np.ndarray) -> None:
+def _take_moments(nodes: np.ndarray, speeds: np.ndarray, work: Work, window: Window, row: np.ndarray) -> None:
     low, high, first, last = window
     take_moments(nodes[low:high], work.ability_mass[low:], row[col.ABILITY :])
     take_moments(speeds[first:last], work.speed_mass[first:], row[col.SPEED :])
@@ -287,7 +294,9 @@ def _take_moments(nodes: Any, speeds: Any, work: Work, window: Window, row: np.n
 
 
 @inline
-def _draw(nodes: Any, speeds: Any, work: Work, window: Window, row: np.ndarray) -> tuple[int, int]:
+def _draw(
+    nodes: np.ndarray, speeds: np.ndarray, work: Work, window: Window, row: np.ndarray
+) -> tuple[int, int]:
     """Write a joint draw of the factors, and return its nodes."""
     q, place = pick(work.ability_mass[window.low : window.high], row[col.UNIFORM_NOISE])
     q += window.low
@@ -300,7 +309,9 @@ def _draw(nodes: Any, speeds: Any, work: Work, window: Window, row: np.ndarray) 
 
 
 @inline
-def _pull_population(packed: Address, person: int, prior: Population, row: np.ndarray, gradient: Any) -> None:
+def _pull_population(
+    packed: Address, person: int, prior: Population, row: np.ndarray, gradient: np.ndarray
+) -> None:
     """The gradient of a person's prior, from the moments of the standardised ability a and speed b."""
     ability, speed, rho, k = row[col.ABILITY], row[col.SPEED], prior.corr, 1 / (1 - prior.corr**2)
     a, b = (ability - prior.ability) / prior.ability_sd, (speed - prior.speed) / prior.speed_sd
@@ -316,7 +327,7 @@ def _pull_population(packed: Address, person: int, prior: Population, row: np.nd
 
 
 @Density
-def summed_states(parameters: Any, derivatives: Any, packed: Address, report: Any) -> float:
+def summed_states(parameters: Address, derivatives: Address, packed: Address, report: Address) -> float:
     """The log likelihood. A report holds the table of persons, and any list of guesses after it."""
     start, n_persons = integers(packed, at.PARAMETER_START), integers(packed, at.GROUP).size
     n_nodes = int(numba.carray(parameters, start[at.NODES], np.float64)[start[at.N_NODES]])

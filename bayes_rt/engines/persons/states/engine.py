@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
+from ....backend.aliases import Graph
 from ....backend.kernels import evaluate
 from ....parts.tests.items import BY_SCORE
 from ....parts.tests.observed import Observed
@@ -56,7 +57,7 @@ class States(General):
         )
         return Arrangement(packed, np.arange(len(observed.groups)), len(observed.groups))
 
-    def inputs(self, p: Mapping[str, Any], observed: Observed, resolution: Any, widen: Any) -> list[Any]:
+    def inputs(self, p: Mapping[str, Graph], observed: Observed, resolution: Any, widen: Graph) -> list[Any]:
         nodes, values = ability_grid(self.model, p, observed, _COARSER * resolution, widen), dict(p)
         if "time_skew" in p:
             mean, sd = bent_moments(p["time_skew"], p["time_tail"], pt.exp)

@@ -1,11 +1,12 @@
 """The guessing state: how likely it is at each speed, and what a guess looks like."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ....backend.kernels import Address, inline, integers, loop, reals, step
+from ....backend.aliases import Address, Vector
+from ....backend.kernels import inline, integers, loop, reals, step
 from ....backend.lanes import LANES, add_to, load, store, total
 from ....backend.vector_math import LOG_2PI, exp, log_normal_cdf
 from . import layout as at
@@ -40,7 +41,7 @@ def make_guesses(values: np.ndarray, packed: Address, speeds: np.ndarray) -> Gue
 
 @loop
 def _guess_likelihoods(
-    values: np.ndarray, packed: Address, guesses: Guesses, gradient: Any, pulling: bool
+    values: np.ndarray, packed: Address, guesses: Guesses, gradient: np.ndarray, pulling: bool
 ) -> None:
     """Write each response's log likelihood as a guess, or add its derivatives under the posterior."""
     mean, sd = part(values, packed, at.GUESS_MEAN)[0], part(values, packed, at.GUESS_SD)[0]
@@ -69,13 +70,15 @@ def _guess_likelihoods(
 
 
 @inline
-def pull_state(guesses: Guesses, column: int, s: int, mass: Any, guessed: Any) -> None:
+def pull_state(guesses: Guesses, column: int, s: int, mass: Vector, guessed: Vector) -> None:
     """Add one response's derivative by the logit of engagement, from the posterior mass that guessed."""
     add_to(guesses.by_logit, (column, s), mass * load(guesses.guessing, (column, s)) - guessed)
 
 
 @loop
-def pull_guesses(values: Any, packed: Address, guesses: Guesses, speeds: np.ndarray, gradient: Any) -> None:
+def pull_guesses(
+    values: np.ndarray, packed: Address, guesses: Guesses, speeds: np.ndarray, gradient: np.ndarray
+) -> None:
     for column in range(guesses.by_logit.shape[0]):
         for s in range(0, speeds.size, LANES):
             by_logit = load(guesses.by_logit, (column, s))

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ....backend.kernels import Address, integers, pack, view
+from ....backend.aliases import Address
+from ....backend.kernels import integers, pack, view
 from ....data.patterns import starts
 
 # Places in the packed data. A cell is one score of one column.

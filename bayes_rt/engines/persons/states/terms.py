@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....backend.kernels import Address, inline, integers, loop, reals, step
+from ....backend.aliases import Address, Vector
+from ....backend.kernels import inline, integers, loop, reals, step
 from ....backend.lanes import LANES, add_to, at_least, load, sqrt, store, total
 from ....backend.vector_math import LOG_2PI, exp, log, log_normal_cdf
 from . import layout as at
@@ -56,7 +57,7 @@ def time_cells(values: np.ndarray, packed: Address) -> np.ndarray:
 
 
 @inline
-def _unbend(z: Any, skew: float, tail: float) -> tuple[Any, Any, Any, Any]:
+def _unbend(z: Vector, skew: float, tail: float) -> tuple[Any, Any, Any, Any]:
     """asinh(z), its slope, and the sinh and cosh of tail * asinh(z) - skew."""
     root = sqrt(1.0 + z * z)
     arc = log(at_least(z + root, 1e-100))
@@ -120,7 +121,7 @@ def make_terms(packed: Address, cells: np.ndarray, skewed: bool, speeds: np.ndar
 
 
 @inline
-def pull_term(terms: Terms, slot: int, cell: int, s: int, weights: Any) -> None:
+def pull_term(terms: Terms, slot: int, cell: int, s: int, weights: Vector) -> None:
     """Add a term's derivatives, under its posterior weights at the speed nodes from `s` on."""
     slots, sums = terms.slots, terms.sums
     by_z = weights * load(slots, (slot, BY_Z, s))

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....backend.kernels import Address, inline, integers, loop, reals, step
+from ....backend.aliases import Address
+from ....backend.kernels import inline, integers, loop, reals, step
 from ....backend.lanes import LANES, add_to, at_least, largest, load, repeated, store, total, whole_lanes
 from ....backend.vector_math import exp, log, split_exponent
 from . import layout as at
@@ -131,7 +132,7 @@ def lay_speeds(
 
 @loop
 def lay_abilities(
-    packed: Address, person: int, scores: Scores, work: Work, speed_node: int, line: Any
+    packed: Address, person: int, scores: Scores, work: Work, speed_node: int, line: np.ndarray
 ) -> None:
     """Write what depends on ability alone, and to `line` the whole log likelihood along one speed."""
     start, coupled, end = _spans(packed, person)
@@ -155,7 +156,7 @@ def lay_abilities(
 
 @inline
 def _others(
-    scores: Scores, work: Work, cells: Any, origin: int, first: int, last: int, q: int, s: int
+    scores: Scores, work: Work, cells: np.ndarray, origin: int, first: int, last: int, q: int, s: int
 ) -> Any:
     """The sum of some terms at one ability and a lane of speeds."""
     summed = repeated(0.0)
@@ -249,7 +250,14 @@ def pull_responses(
 
 @loop
 def list_guesses(
-    packed: Address, person: int, scores: Scores, guesses: Guesses, work: Work, q: int, s: int, out: Any
+    packed: Address,
+    person: int,
+    scores: Scores,
+    guesses: Guesses,
+    work: Work,
+    q: int,
+    s: int,
+    out: np.ndarray,
 ) -> None:
     """Write each response's probability of being a guess: overall, and at one node."""
     _, coupled, end = _spans(packed, person)
