@@ -64,10 +64,11 @@ def shape_of(value: Array) -> tuple[int, ...]:
 
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
-# The derivatives of z by x and by y, given a tape's `apply`, x, y and z. Comparisons have none.
-_SLOPES: dict[Do, tuple[Callable[..., Any], ...]] = {
-    Do.ADD: (lambda do, x, y, z: 1.0, lambda do, x, y, z: 1.0),
-    Do.SUBTRACT: (lambda do, x, y, z: 1.0, lambda do, x, y, z: -1.0),
+# The derivatives of z by x and by y, given a tape's `apply`, x, y and z. Comparisons have none, and for
+# 1 and -1 there is the instruction that passes a derivative on.
+_SLOPES: dict[Do, tuple[Callable[..., Any] | Do, ...]] = {
+    Do.ADD: (Do.ADD, Do.ADD),
+    Do.SUBTRACT: (Do.ADD, Do.SUBTRACT),
     Do.MULTIPLY: (lambda do, x, y, z: y, lambda do, x, y, z: x),
     Do.DIVIDE: (lambda do, x, y, z: 1 / y, lambda do, x, y, z: -z / y),
     Do.POWER: (lambda do, x, y, z: y * do(Do.POWER, x, y - 1), lambda do, x, y, z: z * do(Do.LOG, x)),
@@ -170,11 +171,14 @@ class Tape:
                 for first, operand in zip(starts, operands, strict=True)
             ]
             for slope, value, first in zip(_SLOPES.get(instruction, ()), values, starts, strict=False):
-                if isinstance(value, Traced):
+                if not isinstance(value, Traced):
+                    continue
+                target, source = _DERIVATIVE + first, _DERIVATIVE + start
+                if isinstance(slope, Do):
+                    self._backward.append((slope, size, target, target, source, 0))
+                else:
                     factor = self._block(slope(self.apply, values[0], values[-1], result), shape)
-                    self._backward.append(
-                        (Do.CHAIN, size, _DERIVATIVE + first, factor, _DERIVATIVE + start, 0)
-                    )
+                    self._backward.append((Do.CHAIN, size, target, factor, source, 0))
             self._differentiating = True
         return result
 

@@ -29,9 +29,9 @@ def _three_parameters(
     ability: Graph, discrimination: Graph, intercepts: list[Graph], guessing: Graph
 ) -> list[Graph]:
     logit = discrimination * ability + intercepts[0]
-    # The floor keeps an item without guessing finite far below its difficulty.
-    right = (guessing + 1e-150) + (1 - guessing) * pt.sigmoid(logit)
-    return [pt.log1p(-guessing) - pt.softplus(logit), pt.log(right)]
+    # The addend keeps an item without guessing finite far below its difficulty.
+    floor, normaliser = pt.log(guessing + 1e-150), pt.softplus(logit)
+    return [pt.log1p(-guessing) - normaliser, floor + pt.softplus(logit - floor) - normaliser]
 
 
 THREE_PL = ResponseFunction(_three_parameters, ("discrimination", "intercept", "guessing"))
