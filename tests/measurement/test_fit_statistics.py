@@ -11,6 +11,7 @@ from scipy import stats
 
 import bayes_rt as brt
 from bayes_rt.measurement.persons import answers as scoring
+from bayes_rt.measurement.persons.person_fit import _skewed_cdf
 
 MIXED = ["2pl", "3pl", "gpcm", "grm"]
 
@@ -180,3 +181,9 @@ def test_false_alarms_stay_rare_when_the_parameters_are_estimated():
     print(f"{alarms} of 30 tests had a flag; p < 0.05 for pairs and persons: {np.mean(small, axis=0)}")
     assert alarms <= stats.binom.ppf(0.995, 30, 0.05)
     assert (np.mean(small, axis=0) < 0.06).all() and (np.mean(small, axis=0) > 0.02).all()
+
+
+@pytest.mark.parametrize("skew", [-1.5, -0.01, 0.0, 0.3, 2.0])
+def test_the_skewed_distribution_of_person_fit_is_pearsons(skew):
+    z = np.linspace(-5, 5, 41)
+    np.testing.assert_allclose(_skewed_cdf(z, np.full(41, skew)), stats.pearson3.cdf(z, skew), atol=1e-5)

@@ -12,6 +12,7 @@ from scipy import stats
 from timed_oracle import TimedCase
 
 import bayes_rt as brt
+from bayes_rt.measurement.items import score_groups
 from bayes_rt.models.record import Record
 
 MIXED = ["2pl", "3pl", "gpcm", "grm"]
@@ -112,3 +113,16 @@ def test_rapid_guesses_are_not_taken_for_misfit():
     assert table.n_answered.mean() < 0.9 * 3000
     assert table.infit_t.abs().max() < 3.5 and table.rmsd.max() < 0.04
     assert brt.item_fit(brt.item_table(fit), case.data).rmsd.max() > 0.08
+
+
+def test_a_long_bihm_needs_only_some_nodes_and_a_few_at_a_time(monkeypatch):
+    case = TimedCase(brt.bihm, persons=60, items=24)
+    case.p |= {"discrimination": np.full(24, 2.0), "general_score_loading": np.full(24, 2.5)}
+    data = case.family.simulate(case.data, case.p, np.random.default_rng(1))[0]
+    fit = fit_at(
+        brt.bihm(data).recipe.record, case.p | {"ability_effect": np.zeros(0), "speed_effect": np.zeros(0)}
+    )
+    thinned = brt.item_fit(fit)["chi2"]
+    monkeypatch.setattr(score_groups, "_nodes", lambda scoring, grid: np.arange(len(grid.ability)))
+    monkeypatch.setattr(score_groups, "_BLOCK_CELLS", 3_000_000)
+    np.testing.assert_allclose(thinned, brt.item_fit(fit)["chi2"], rtol=1e-4)

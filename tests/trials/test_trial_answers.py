@@ -12,6 +12,8 @@ from simulated import mean, sd
 import bayes_rt as brt
 from bayes_rt import Prior
 from bayes_rt.engines.trials.design import DesignArrays
+from bayes_rt.workflow.sampling.fits import posterior_of
+from bayes_rt.workflow.sampling.geometry import Mirror, find_modes
 from bayes_rt.workflow.simulation import Simulator
 
 CROSSED = " ~ x + (x|subj) + (x|item)"
@@ -125,3 +127,16 @@ def test_predictions_are_the_means_and_medians_of_simulated_new_persons(name):
     if family.outcome.is_time:
         median = family.predict(data, row, draws, "median", "average")["rt"].item()
         assert (trials["rt"] < median).mean() == pytest.approx(0.5, abs=2 / np.sqrt(n))
+
+
+def test_very_precise_trials_put_the_mode_at_the_subjects_differences():
+    """From effects of 0, a search ends where sigma takes up all that differs between subjects."""
+    formulas = {"time": "rt ~ x + (1|subj)", "accuracy": "acc ~ x + (1|subj)", "time_unit": "ms"}
+    design = brt.latin_square(subjects=8, items=16, conditions={"x": [-0.5, 0.5]})
+    truth = {"time_Intercept": 6.5, "time_x": 0.1, "sigma": 0.005, "sd": 0.5}
+    model = brt.joint_model(
+        brt.simulate(brt.joint_model(design, **formulas), truth, random_seed=1), **formulas
+    )
+    posterior, rng = posterior_of(model), np.random.default_rng(1)
+    best = find_modes(posterior, [{}], Mirror.of(posterior, rng), rng)[0]
+    assert posterior.variables(best.gaussian.centre[None])["sigma"] == pytest.approx(0.005, rel=0.2)

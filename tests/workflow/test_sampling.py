@@ -28,6 +28,7 @@ from bayes_rt.workflow.sampling.convergence import measure_mixing
 from bayes_rt.workflow.sampling.fits import posterior_of
 from bayes_rt.workflow.sampling.geometry import Gaussian
 from bayes_rt.workflow.sampling.orbits import Orbits
+from bayes_rt.workflow.sampling.settings import Settings
 from bayes_rt.workflow.sampling.skew import Skew
 
 X = np.column_stack([np.ones(40), np.linspace(100, 104, 40)])
@@ -103,7 +104,7 @@ def test_steps_that_gain_too_little_give_way_to_nuts(monkeypatch):
     monkeypatch.setattr("bayes_rt.workflow.sampling.orbits._LONGEST", 0.05)
     fit = brt.sample(regression(), random_seed=1)
     assert brt.verdict(fit).converged
-    assert fit.posterior.sizes["draw"] == 1000
+    assert fit.sample_stats["n_steps"].max() > 2
 
 
 @given(st.floats(-0.9, 0.9), st.floats(-30, 30))
@@ -119,7 +120,7 @@ def test_a_coarser_grid_is_taken_only_where_the_density_stays():
     run = runs.run_sampler(
         posterior,
         posterior.compiled.recipe.record.data,
-        runs.Settings(100, max_draws=100),
+        Settings(100, max_draws=100),
         np.random.default_rng(1),
     )
     assert run.posterior.data["grid_resolution"] < 1
@@ -169,7 +170,7 @@ def test_a_grid_that_is_too_coarse_is_refined():
     run = runs.run_sampler(
         posterior.with_data({"grid_resolution": 0.25}),
         data,
-        runs.Settings(draws=200, max_draws=200),
+        Settings(draws=200, max_draws=200),
         np.random.default_rng(1),
     )
     assert "The integration grid was refined." in run.notes
