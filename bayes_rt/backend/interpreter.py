@@ -88,8 +88,6 @@ def _digamma(x: float) -> float:
 def _one_at_a_time(instruction: int, x: float, y: float) -> float:
     if instruction == Instruction.EQUAL:
         return 1.0 if x == y else 0.0
-    if instruction == Instruction.SQRT:
-        return math.sqrt(x)
     if instruction == Instruction.POWER:
         return x**y
     if instruction == Instruction.EXPM1:
@@ -163,6 +161,9 @@ def _run(code: np.ndarray, places: np.ndarray, v: np.ndarray) -> None:
         elif instruction == Instruction.SIGMOID:
             for i in range(n):
                 v[z + i] = 1 / (1 + _exp(-v[x + i]))
+        elif instruction == Instruction.SQRT:
+            for i in range(n):
+                v[z + i] = math.sqrt(v[x + i])
         elif instruction == Instruction.CALL:
             start, data = np.int64(v.ctypes.data), places[code[row + 5] + 1]
             v[z] = call(places[at], start + 8 * code[row + 3], start + 8 * code[row + 2] + 8, data)

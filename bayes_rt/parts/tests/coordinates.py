@@ -68,13 +68,13 @@ class AboveFloor:
     def __init__(self, responses: Any, columns: np.ndarray, floor: Graph) -> None:
         crude = Derive(_crude_moments, "float64", 2)(responses)[:, columns]
         share, covariance, counts = crude[0], crude[1], crude[2]
-        knows = 0.01 + 0.97 * 0.03 * pt.softplus((share - floor) / (1 - floor) / 0.03)
+        knows = 0.02 + 0.96 * 0.055 * pt.softplus((share - floor) / (1 - floor) / 0.055)
         rise = (1 - floor) * knows * (1 - knows)
         loading = covariance / (1.6 * rise)
-        loading /= (1 + (loading / 0.85) ** 4) ** 0.25
+        loading /= pt.sqrt(pt.sqrt(1 + pt.sqr(pt.sqr(loading / 0.85))))
         self.log_slope = pt.log(loading * pt.sqrt(_OGIVE / (1 - loading**2)))
         self._logit = pt.log(knows / (1 - knows))
-        self._sd = 1 / pt.sqrt(1 + counts * rise**2 / (share * (1 - share)))
+        self._sd = 1 / pt.sqrt(2.2 + counts * rise**2 / (share * (1 - share)))
 
     def difficulty(self, slope: Graph) -> tuple[pt.TensorVariable, pt.TensorVariable]:
         """Its location and scale."""
