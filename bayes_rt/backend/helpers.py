@@ -4,6 +4,7 @@ import contextlib
 import functools
 import multiprocessing
 import pkgutil
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
@@ -34,6 +35,7 @@ def helping(cores: int, preparation: str) -> Iterator[None]:
     if helpers < 1 or multiprocessing.current_process().daemon or _HAND_OVER.get():
         yield
         return
+    earlier = set(threading.enumerate())
     processes, threads = ProcessPoolExecutor(helpers), ThreadPoolExecutor(helpers)
 
     def hand_over(*job: Any) -> Future[Any]:
@@ -49,6 +51,10 @@ def helping(cores: int, preparation: str) -> Iterator[None]:
         _HAND_OVER.reset(token)
         threads.shutdown(wait=False, cancel_futures=True)
         processes.shutdown(kill_workers=True)
+        # The thread that fed them frees its semaphores last. Cut short by an exit, it is reported as a leak.
+        for thread in set(threading.enumerate()) - earlier:
+            if thread.name == "QueueFeederThread":
+                thread.join(0.2)
 
 
 def later[T](function: Callable[..., T], *arguments: Any) -> Callable[[], T]:
