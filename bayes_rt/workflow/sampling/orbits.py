@@ -20,7 +20,7 @@ from .skew import Skew
 # would leave the squares of the draws, and so R-hat, slow to mix.
 _SHORTEST, _LONGEST = 1.6, 2.55
 _FIRST_STEP, _SHORTEST_STEP, _LONGEST_STEP = 0.65, 0.1, 1.5
-ACCEPTANCE, WARM_UP = 0.88, 50
+_ACCEPTANCE, WARM_UP = 0.88, 50
 # The shares of the warm-up after which the step is set anew. The second also gives a new Gaussian.
 _ROUNDS = (0.2, 0.55, 0.25)
 
@@ -33,9 +33,8 @@ class Orbits:
     skew: Skew
     gaussian: Gaussian
     step: float = _FIRST_STEP
-    long: bool = (
-        False  # whether trajectories go up to twice as far, for directions that are wider than normal
-    )
+    # Whether trajectories go up to twice as far, for directions that are wider than normal.
+    long: bool = False
 
     def _chains(
         self, starts: np.ndarray, draws: int, rng: np.random.Generator, cores: int, bar: tqdm | None
@@ -75,7 +74,7 @@ class Orbits:
             chains = orbits._chains(points, int(draws), rng, cores, bar)
             points, acceptance = chains.points[:, -1], chains.statistics["acceptance_rate"].mean()
             # The energy's error is normal, with an SD that the acceptance tells and that grows as step^2.
-            growth = math.sqrt(ndtri(ACCEPTANCE / 2) / ndtri(np.clip(acceptance, 0.2, 0.98) / 2))
+            growth = math.sqrt(ndtri(_ACCEPTANCE / 2) / ndtri(np.clip(acceptance, 0.2, 0.98) / 2))
             # A few draws seldom show the tails that need short steps, so a step grows with caution.
             growth **= 1 if growth < 1 else 0.5
             orbits = replace(orbits, step=float(np.clip(orbits.step * growth, _SHORTEST_STEP, _LONGEST_STEP)))
