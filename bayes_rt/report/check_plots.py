@@ -45,7 +45,7 @@ def _overall(ax: Axes, rows: pd.DataFrame, name: str) -> None:
     _observed(ax, np.clip(scaled, -3.8, 3.8), places, rows, 4)
     style.name_rows(ax, list(rows["statistic"]), 68)
     ax.set(xlim=(-4, 4), title="All the data")
-    ax.set_xticks([-3.8, -1, 0, 1, 3.8], ["far below", "lower", "median", "upper", "far above"], size=7)
+    ax.set_xticks([-3.8, -1, 0, 1, 3.8], ["far below", "lower", "", "upper", "far above"], size=7)
     for place, seen, *figures in zip(places, rows["observed"], middle, lower, upper, strict=True):
         text = "predicted {} ({} to {})".format(*map(brief, figures))
         ax.text(
