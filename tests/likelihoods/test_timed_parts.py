@@ -168,3 +168,14 @@ def test_a_second_mode_of_speed_far_from_the_first_is_found(slope, engagement):
     case.observed = case.model.observed(case.data)
     found = Integrator(case.model, case.observed).log_likelihood(case.p)
     np.testing.assert_allclose(found, [case.exact(person)[0] for person in range(60)], atol=1e-3)
+
+
+def test_persons_are_drawn_where_sharp_times_leave_no_room_for_a_finer_grid():
+    case = TimedCase(items=4, skewed_times=True)
+    sharp = {"time_sd": 0.12, "time_tail": 2.6, "time_skew": -0.6, "speed_sd": 1.9, "speed_loading": 1.0}
+    p = case.p | {name: np.full_like(case.p[name], value) for name, value in sharp.items()}
+    integrator, rng = Integrator(case.model, case.observed, merge=False), np.random.default_rng(1)
+    values = integrator.values(p, DRAWING_RESOLUTION)
+    assert integrator.engine.integrate(values, integrator.arranged, rng) is None
+    drawn, (mean, square) = integrator(p, rng, DRAWING_RESOLUTION).draws, integrator(p).moments["speed"].T[:2]
+    assert (np.abs(drawn["speed"] - mean) < 5 * np.sqrt(square - mean**2)).all()

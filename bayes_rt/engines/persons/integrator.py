@@ -89,10 +89,10 @@ class Integrator:
 
     def __call__(self, p: Parameters, noise: Noise = None, resolution: float = 1.0) -> Posteriors:
         """The rows' posteriors. Their log likelihood lacks the terms that `log_likelihood` adds."""
-        for widen, finer in _RETRIES:
-            if posteriors := self.engine.integrate(
-                self.values(p, max(resolution, finer), widen), self.arranged, noise
-            ):
+        grids = [(max(resolution, finer), widen) for widen, finer in _RETRIES]
+        # Where the usual grid is already near the limit of nodes, a finer one does not fit.
+        for grid in dict.fromkeys([*grids, (1.0, 1.0)]):
+            if posteriors := self.engine.integrate(self.values(p, *grid), self.arranged, noise):
                 return posteriors
         raise ValueError(
             "The persons cannot be integrated out at these parameters: they are invalid or extreme. "
