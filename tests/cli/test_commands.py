@@ -109,7 +109,7 @@ def test_overwriting_removes_the_earlier_results_and_nothing_else(run, quick, mo
     Path("out/.fit.0123abcd.partial.nc").write_text("left by a killed run")
     Path("out/run.json").write_text(json.dumps({"files": [*record()["files"], "../scores.csv"]}))
     monkeypatch.setattr(
-        "bayes_rt.report.tables.result_tables", lambda fit: {"other": pd.DataFrame({"a": [1]})}
+        "bayes_rt.report.tables.result_tables", lambda fit, checks: {"other": pd.DataFrame({"a": [1]})}
     )
     assert run("fit", FIT, *QUIET, "--overwrite").status == 0
     assert set(contents("out")) == {"fit.nc", "other.csv", "report.html", "run.json", "notes.txt"}
