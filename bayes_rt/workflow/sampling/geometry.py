@@ -56,6 +56,11 @@ class Mode:
     log_density: float
 
     @property
+    def least_plausible(self) -> float:
+        """A log density below this is far less than its Gaussian gives any of its draws."""
+        return self.log_density - 2 * len(self.gaussian.centre) - 10
+
+    @property
     def log_mass(self) -> float:
         """By Laplace's approximation."""
         return (

@@ -59,15 +59,18 @@ def _orbits(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> Orbit
 def _near(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> np.ndarray:
     """A draw from a mode's Gaussian, pulled in where the posterior falls off much faster than that."""
     z = rng.standard_normal(posterior.size)
-    while (
-        not posterior(point := mode.gaussian.to_posterior(z))[0] > mode.log_density - 2 * posterior.size - 10
-    ):
+    while not posterior(point := mode.gaussian.to_posterior(z))[0] > mode.least_plausible:
         z *= 0.7
     return point
 
 
+def thinned(rows: np.ndarray) -> np.ndarray:
+    """As many of some draws as a Gaussian needs."""
+    return rows[spaced(len(rows), max(1000, 4 * rows.shape[1]))]
+
+
 def whitening(posterior: Posterior, rows: np.ndarray, around: Gaussian | None) -> Gaussian:
-    points = rows[spaced(len(rows), max(1000, 4 * posterior.size))]
+    points = thinned(rows)
     return fit_gaussian(points, posterior.at(points)[1], around)
 
 

@@ -25,7 +25,7 @@ def probes(posterior: Posterior, mode: Mode, rng: np.random.Generator) -> np.nda
     if posterior.compiled.recipe.resolution is None or posterior.bytes_read < _MANY_BYTES:
         return None
     points = mode.gaussian.to_posterior(1.1 * rng.standard_normal((2 * _PROBES, posterior.size)))
-    plausible = points[posterior.at(points)[0] > mode.log_density - 2 * posterior.size - 10]
+    plausible = points[posterior.at(points)[0] > mode.least_plausible]
     return plausible[:_PROBES] if len(plausible) >= _PROBES else None
 
 

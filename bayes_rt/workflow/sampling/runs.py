@@ -10,7 +10,6 @@ from tqdm import tqdm
 
 from ...backend.threads import one_blas_thread
 from ...models.recipe import Arrays
-from ...models.record import spaced
 from .chains import Chains
 from .convergence import Mixing, Verdict, measure_mixing
 from .geometry import (
@@ -22,7 +21,7 @@ from .geometry import (
 )
 from .nuts import Tuning, run_chains
 from .orbits import WARM_UP, Orbits
-from .outset import Outset, find_outset, whitening
+from .outset import Outset, find_outset, thinned, whitening
 from .posterior import Posterior
 from .resolution import finer
 from .settings import Settings, nuts_tuning
@@ -172,7 +171,7 @@ def _lengthen(run: Run, orbits: Orbits, rng: np.random.Generator, bar: tqdm | No
     """Treat the draws so far as warm-up for longer trajectories."""
     settings, size = run.settings, run.posterior.size
     points = run.mirror.fold(run.chains.points, orbits.gaussian.centre)
-    orbits = orbits.lengthened(points.reshape(-1, size)[spaced(len(run.chains.rows), max(1000, 4 * size))])
+    orbits = orbits.lengthened(thinned(points.reshape(-1, size)))
     orbits, starts = orbits.tuned(points[:, -1], settings.tune or WARM_UP, rng, settings.cores, bar)
     chains = orbits.draw(starts, settings.draws, rng, settings.cores, bar)
     return replace(run, orbits=orbits, **_assess(run.posterior, chains, run.mirror))

@@ -2,7 +2,7 @@
 
 Both marginal likelihoods are importance sampled from their modes with the same random numbers. What the two
 posteriors share then cancels in the ratio, however far from normal it is. Sampling stops when the error is
-small enough for the value found, and NUTS takes over where the weights cannot be trusted.
+small enough for the value found, and sampling takes over where the weights cannot be trusted.
 """
 
 import math
@@ -25,7 +25,8 @@ from .settings import FACTOR_SETTINGS
 # The error wanted of a log factor, given its value.
 type Tolerance = Callable[[float], float]
 
-# That of `bayes_factor` by default. NUTS is never asked for less, and takes over where the weights give more.
+# That of `bayes_factor` by default. Sampling is never asked for less, and takes over where the
+# weights give more.
 FULL_PRECISION = 0.05
 _FIRST_DRAWS, _MOST_DRAWS = 32, 16_384
 _FEWEST_EFFECTIVE = 15
